@@ -1,0 +1,1 @@
+"""Settings, locking, updating and merging."""

@@ -1,0 +1,226 @@
+"""The accumulator of a binary task."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import compress
+from math import isfinite
+from operator import not_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval._accumulators.base import Accumulator
+from streameval._inputs.binary import (
+    EVENT_LABELS,
+    EVENT_NUMBERS,
+    BinaryRows,
+    read_rows,
+    read_short_rows,
+)
+from streameval._inputs.column import shown
+from streameval._inputs.labels import BinaryLabels, Label, read_label_setting
+from streameval._inputs.numbers import MAX_WEIGHT, read_number
+from streameval._reports.binary import BinaryReport
+from streameval._state.staging import Stage
+from streameval._state.tally import Tally, merge_tallies
+
+
+class ScoreScaleWarning(UserWarning):
+    """Scores lie outside [0, 1], but the threshold was left at its default of 0.5."""
+
+
+class BinaryState(NamedTuple):
+    tally: Tally
+    negative: Label | None  # The negative label, once a row has shown it.
+
+
+class BinaryMetrics(Accumulator[BinaryState]):
+    """Exact metrics of a binary classifier, over a stream of labels and scores.
+
+    Args:
+        threshold: A row is predicted positive when `score >= threshold`. It is in the
+            score's own units: by default 0.5, or 0.0 with `logits=True`.
+        pos_label: The positive label. Needed unless the labels are 1 and 0, `True`
+            and `False`, or 1 and -1.
+        logits: Whether the scores are logits. They are ranked as given.
+        ignore_label: Rows with this label are dropped.
+
+    >>> metrics = BinaryMetrics()
+    >>> metrics.update([0, 0, 1], [0.1, 0.4, 0.35])
+    >>> metrics.update(1, 0.8)
+    >>> metrics.compute().roc_auc
+    0.75
+    """
+
+    _tally: Tally
+    _stage: Stage
+
+    def __init__(
+        self,
+        *,
+        threshold: float | None = None,
+        pos_label: Label | None = None,
+        logits: bool = False,
+        ignore_label: Label | None = None,
+    ) -> None:
+        if not isinstance(logits, bool | np.bool_):
+            raise TypeError(f"logits is {shown(logits)}: it must be True or False.")
+        arguments: dict[str, Any] = {
+            "threshold": None if threshold is None else read_number("threshold", threshold),
+            "pos_label": read_label_setting("pos_label", pos_label),
+            "logits": bool(logits),
+            "ignore_label": read_label_setting("ignore_label", ignore_label),
+        }
+        # `logits` leads, so that a mismatch is not blamed on the threshold it implies.
+        defaults = {"logits": False, "threshold": 0.0 if logits else 0.5, "pos_label": 1}
+        settings = defaults | {
+            name: value
+            for name, value in arguments.items()
+            if value is not None or name not in defaults
+        }
+        if settings["ignore_label"] == settings["pos_label"]:
+            raise ValueError(
+                f"ignore_label is {shown(ignore_label)}, which is also the positive label. "
+                "Change ignore_label or pos_label."
+            )
+        self._labels = BinaryLabels(settings["pos_label"], is_declared=pos_label is not None)
+        self._expects_probabilities = threshold is None and not logits
+        super().__init__(arguments, settings)
+
+    def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
+        """Add one event or a batch. A bad call raises and changes nothing.
+
+        Checks and copies the rows, in amortised O(log n) time each.
+
+        Args:
+            y: True labels: one value, or a list, array, column or tensor of any shape.
+            score: Finite scores in the same shape, higher meaning more likely positive.
+            sample_weight: One weight for all rows, or one each. Zero leaves a row out.
+
+        >>> metrics = BinaryMetrics(pos_label="fraud")
+        >>> metrics.update(["ok", "fraud"], [0.2, 0.9], sample_weight=[10, 1])
+        >>> metrics.compute().total_weight
+        11.0
+        """
+        # The two quick paths only ever accept. All they cannot vouch for takes the full
+        # path, which alone learns the negative label and raises errors.
+        if type(score) in EVENT_NUMBERS:
+            if type(y) in EVENT_LABELS and self._add_event(y, score, sample_weight):
+                return
+        elif sample_weight is None:
+            short_rows = read_short_rows(y, score)
+            if short_rows and self._add_short_rows(*short_rows):
+                return
+        self._add_rows(read_rows(y, score, sample_weight, self._settings["ignore_label"]))
+
+    def _add_event(self, y: Label, score: float, weight: Any) -> bool:
+        try:
+            if not isfinite(score):
+                return False
+            if weight is not None and not (
+                type(weight) in EVENT_NUMBERS and 0 < float(weight) <= MAX_WEIGHT
+            ):
+                return False
+        except OverflowError:
+            return False
+        with self._lock:
+            is_positive = self._is_positive.get(y)
+            if is_positive is None:
+                return False
+            stage = self._stage
+            if stage.rows >= stage.room:
+                stage = self._stage_with_room()
+            if weight is None or weight == 1:
+                stage.sides[is_positive].events.append(score)
+            else:
+                stage.sides[is_positive].weighted_events.extend((score, weight))
+            stage.rows += 1
+        return True
+
+    def _add_short_rows(self, labels: list[Any], scores: list[float]) -> bool:
+        with self._lock:
+            try:
+                is_positive = list(map(self._is_positive.__getitem__, labels))
+            except (KeyError, TypeError):
+                return False
+            stage = self._stage_with_room()
+            negatives, positives = stage.sides
+            positives.events.fromlist(list(compress(scores, is_positive)))
+            negatives.events.fromlist(list(compress(scores, map(not_, is_positive))))
+            stage.rows += len(scores)
+        return True
+
+    def _add_rows(self, rows: BinaryRows) -> None:
+        with self._lock:
+            is_positive, negative = self._labels.read(rows.y, self._negative)
+            self._stage.add_batch(is_positive, rows.scores, rows.weights)
+            self._set_negative(negative)
+            self._stage_with_room()
+
+    def _stage_with_room(self) -> Stage:
+        stage = self._stage
+        if stage.rows >= stage.room and stage.is_full_beside(self._tally):
+            self._settled_tally()
+        return self._stage
+
+    def compute(self) -> BinaryReport:
+        """An immutable report of every row so far.
+
+        Costs O(log² n) for each row added since the last call. Old rows are not read again.
+
+        >>> metrics = BinaryMetrics()
+        >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
+        >>> metrics.compute().recall
+        0.5
+        """
+        with self._lock:
+            tally = self._settled_tally()
+        if self._expects_probabilities and not tally.lies_within(0.0, 1.0):
+            warnings.warn(
+                "some scores lie outside [0, 1], so the default threshold of 0.5 may not suit "
+                "them. Pass logits=True if they are logits, or else threshold=... in their own "
+                "units. AUC, average precision and the curves are right either way.",
+                ScoreScaleWarning,
+                stacklevel=2,
+            )
+        return BinaryReport(tally)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes held in arrays, waiting rows included.
+
+        >>> metrics = BinaryMetrics()
+        >>> metrics.update(np.zeros(10**6), np.full(10**6, 0.5))
+        >>> metrics.nbytes < 1000
+        True
+        """
+        with self._lock:
+            return self._tally.nbytes + self._stage.nbytes
+
+    def _settled_tally(self) -> Tally:
+        if self._stage.rows:
+            self._tally, self._stage = self._stage.settled_into(self._tally), Stage()
+        return self._tally
+
+    def _set_negative(self, negative: Label | None) -> None:
+        self._negative = negative
+        self._is_positive = {self._labels.positive: True}
+        if negative is not None:
+            self._is_positive[negative] = False
+
+    def _blank(self) -> BinaryState:
+        return BinaryState(Tally(self._settings["threshold"]), None)
+
+    def _settle(self) -> BinaryState:
+        return BinaryState(self._settled_tally(), self._negative)
+
+    def _restore(self, state: BinaryState) -> None:
+        self._tally, self._stage = state.tally, Stage()
+        self._set_negative(state.negative)
+
+    def _combine(self, states: Sequence[BinaryState]) -> BinaryState:
+        negative = self._labels.shared_negative([state.negative for state in states])
+        return BinaryState(merge_tallies([state.tally for state in states]), negative)
+
+    def _same(self, state: BinaryState, other: BinaryState) -> bool:
+        return state.negative == other.negative and state.tally.same_as(other.tally)

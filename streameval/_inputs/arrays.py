@@ -1,0 +1,112 @@
+"""Turns any library's array into NumPy's, without importing that library."""
+
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Up to here, Python's own loops check a batch faster than a round of NumPy calls.
+SHORT_BATCH = 64
+
+
+def to_numpy(name: str, value: Any) -> NDArray[Any]:
+    """An array of numbers, of text, or of objects that have been through `to_plain`.
+
+    It may share memory with `value`.
+    """
+    try:
+        array = value if type(value) is np.ndarray else _convert(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(
+            f"{name} cannot be read as an array ({error}). "
+            "Pass one value, or a dense array with rows of equal length."
+        ) from error
+    if array.dtype.kind in "biufU":
+        return array
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)  # JAX's bfloat16 and float8.
+    if array.dtype.kind in "OT":
+        array = array.astype(object, copy=False)
+        if _PLAIN_TYPES.issuperset(map(type, array.flat)):
+            return array
+    return np.fromiter(map(to_plain, array.flat), object, array.size).reshape(array.shape)
+
+
+def to_plain(value: Any) -> Any:
+    """A scalar as Python's bool, int, float or str; None if missing; anything else wrapped."""
+    if value is None or type(value) in _PLAIN_TYPES:
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)  # The text itself, even of an enum member.
+    if isinstance(value, np.timedelta64):  # NumPy calls it an integer.
+        return Unusable(value)
+    if isinstance(value, int | np.integer | np.bool_):
+        return int(value)
+    if isinstance(value, Real | Decimal):
+        return float(value)
+    if hasattr(value, "as_py"):  # An Arrow scalar.
+        return to_plain(value.as_py())
+    if value is np.ma.masked or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
+    if getattr(value, "shape", None) == () and not isinstance(value, np.generic):
+        return to_plain(value.item())
+    return Unusable(value)
+
+
+class Unusable:
+    """Stands in for a value that is neither number nor text, until a check names it."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+_PLAIN_TYPES = frozenset({bool, int, float, str})
+
+
+def short_list(value: Any) -> list[Any] | None:
+    """The unchecked items of a short `(n,)` or `(n, 1)` batch, or None for anything else."""
+    if type(value) is list:
+        return value if len(value) <= SHORT_BATCH else None
+    if type(value) is np.ndarray:
+        if value.dtype.kind not in "biufU":
+            return None
+    elif not _is_tensor(value):
+        return None
+    try:
+        rows, *columns = value.shape
+        if rows > SHORT_BATCH or columns not in ([], [1]):
+            return None
+        items: list[Any] = value.tolist()
+    except (ValueError, RuntimeError):  # A scalar or a sparse tensor: `to_numpy` deals with it.
+        return None
+    return [row[0] for row in items] if columns else items
+
+
+def _convert(value: Any) -> NDArray[Any]:
+    if _is_tensor(value):
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.detach().float()  # NumPy has no bfloat16 or float8.
+        value = value.numpy(force=True)
+    elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
+    elif isinstance(value, list | tuple):
+        if value and _is_tensor(value[0]):
+            value = [_convert(item) for item in value]
+        array = np.asarray(value)
+        # NumPy would turn the numbers in a list with any text into text.
+        return np.array(value, object) if array.dtype.kind in "US" else array
+    elif isinstance(value, str):
+        return np.array(value, object)
+    return np.asarray(value)
+
+
+def _is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)

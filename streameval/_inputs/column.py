@@ -1,0 +1,51 @@
+"""One argument's values, flattened, that still know where the caller had them."""
+
+import reprlib
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.arrays import Unusable, to_numpy
+
+_shortener = reprlib.Repr()
+_shortener.maxstring = _shortener.maxother = 80
+
+
+def shown(value: object) -> str:
+    """A value for a message: short, and with control characters escaped."""
+    return _shortener.repr(value)
+
+
+class Column(NamedTuple):
+    name: str
+    values: NDArray[Any]
+    shape: tuple[int, ...]
+    positions: NDArray[np.intp] | None = None  # Of `values`, once rows have been dropped.
+
+    @classmethod
+    def read(cls, name: str, value: object) -> "Column":
+        array = to_numpy(name, value)
+        return cls(name, array.reshape(-1), array.shape)
+
+    def keep(self, rows: NDArray[np.intp]) -> "Column":
+        positions = rows if self.positions is None else self.positions[rows]
+        return Column(self.name, self.values[rows], self.shape, positions)
+
+    def require_shape_of(self, other: "Column", remedy: str) -> None:
+        """The shapes must be equal, but for a last axis of length 1."""
+        if self.shape not in (other.shape, (*other.shape, 1)) and other.shape != (*self.shape, 1):
+            raise ValueError(
+                f"{self.name} has shape {self.shape}, but {other.name} has shape {other.shape}. "
+                + remedy
+            )
+
+    def refuse(self, row: int, problem: str, kind: type[Exception] = ValueError) -> NoReturn:
+        """Raise, naming the argument, the position and the value."""
+        flat = row if self.positions is None else self.positions[row]
+        index = ", ".join(map(str, np.unravel_index(flat, self.shape))) if self.shape else ""
+        value = self.values.item(row)
+        if isinstance(value, Unusable):
+            kind = TypeError
+        place = f"{self.name}[{index}]" if index else self.name
+        raise kind(f"{place} is {shown(value)}: {problem}")

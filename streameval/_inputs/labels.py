@@ -1,0 +1,105 @@
+"""What a label is, and which two make up a binary task."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.arrays import to_plain
+from streameval._inputs.column import Column, shown
+
+Label: TypeAlias = int | float | str
+
+
+def to_label(value: object) -> Label | None:
+    """The one spelling of a label (`True`, `1` and `1.0` are `1`), or None if it is none."""
+    plain = to_plain(value)
+    if isinstance(plain, float):
+        if not math.isfinite(plain):
+            return None
+        return int(plain) if plain.is_integer() else plain
+    if isinstance(plain, int):
+        return int(plain)
+    return plain if isinstance(plain, str) else None
+
+
+def read_label_setting(name: str, value: object) -> Label | None:
+    label = to_label(value)
+    if label is None and value is not None:
+        kind = ValueError if isinstance(to_plain(value), float) else TypeError
+        raise kind(f"{name} is {shown(value)}: it must be one label, a finite number or text.")
+    return label
+
+
+def matches(values: NDArray[Any], label: Label) -> NDArray[np.bool_]:
+    """Where `values` equal the label exactly, as Python would compare them."""
+    # NumPy would round the label to the array's type, and so match its neighbours.
+    try:
+        with np.errstate(over="ignore", under="ignore"):
+            cast = np.array(label, values.dtype)
+    except (ValueError, OverflowError):
+        return np.zeros(len(values), bool)
+    if cast.item() != label:
+        return np.zeros(len(values), bool)
+    found: NDArray[np.bool_] = values == cast
+    return found
+
+
+class BinaryLabels(NamedTuple):
+    """The positive label, and the rule for the negative one."""
+
+    positive: Label
+    is_declared: bool  # Without `pos_label`, only 0 and -1 can be the negative.
+
+    def read(self, y: Column, negative: Label | None) -> tuple[NDArray[np.bool_], Label | None]:
+        """Which rows are positive, and the negative label, given the one seen so far."""
+        is_positive = matches(y.values, self.positive)
+        others = len(is_positive) - np.count_nonzero(is_positive)
+        if not others:
+            return is_positive, negative
+        if negative is None:
+            negative = self._admit(y, int(is_positive.argmin()), None)
+        is_negative = matches(y.values, negative)
+        if np.count_nonzero(is_negative) < others:
+            self._admit(y, int((is_positive | is_negative).argmin()), negative)
+        return is_positive, negative
+
+    def shared_negative(self, negatives: Sequence[Label | None]) -> Label | None:
+        """The one negative label of several accumulators' rows."""
+        seen = [label for label in dict.fromkeys(negatives) if label is not None]
+        if len(seen) > 1:
+            raise ValueError(
+                f"cannot merge: {shown(seen[1])} is {self._third_beside(seen[0])}. "
+                "Give every part the same two labels."
+            )
+        return seen[0] if seen else None
+
+    def _third_beside(self, negative: Label) -> str:
+        return f"a third label, beside {shown(self.positive)} (positive) and {shown(negative)}"
+
+    def _admit(self, y: Column, row: int, negative: Label | None) -> Label:
+        """The label in this row, if it can become the negative one. Otherwise say why not."""
+        label = to_label(y.values.item(row))
+        if label is None:
+            y.refuse(row, "labels must be finite numbers or text, and not missing. Drop the row.")
+        if not self.is_declared and label not in (0, -1) and negative is None:
+            y.refuse(
+                row,
+                "without pos_label, labels must be 1 and 0, True and False, or 1 and -1. "
+                "Name the positive class with pos_label=..., and pass y before score.",
+            )
+        if isinstance(label, str) != isinstance(self.positive, str):
+            y.refuse(
+                row,
+                f"text and numbers cannot be mixed, and the positive label is "
+                f"{shown(self.positive)}. Give y and pos_label the same type.",
+            )
+        if negative is not None:
+            y.refuse(
+                row,
+                f"{self._third_beside(negative)}. "
+                "Correct it or pos_label, or drop such rows with ignore_label=....",
+            )
+        return label

@@ -1,0 +1,75 @@
+"""Checks scores, weights and numeric settings."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.arrays import to_plain
+from streameval._inputs.column import Column, shown
+
+# Low enough that no sum of weights overflows.
+MAX_WEIGHT = 1e250
+
+
+def read_scores(column: Column) -> NDArray[np.floating[Any]]:
+    """Finite scores: float32 if they came that narrow, otherwise float64."""
+    scores = _floats(column, "scores must be numbers. Pass the positive class's score as a float.")
+    is_finite = np.isfinite(scores)
+    if np.count_nonzero(is_finite) < len(scores):
+        column.refuse(
+            int(is_finite.argmin()),
+            "scores must be finite and not missing. Drop the row, or give it weight 0.",
+        )
+    return scores
+
+
+def read_weights(column: Column) -> NDArray[np.float64]:
+    weights = _floats(column, "weights must be numbers. Convert them to floats.").astype(float)
+    is_valid = (weights >= 0) & (weights <= MAX_WEIGHT)
+    if not is_valid.all():
+        column.refuse(
+            int(is_valid.argmin()),
+            f"weights must be finite, from 0 to {MAX_WEIGHT}. Use 0 to leave a row out.",
+        )
+    return weights
+
+
+def read_number(name: str, value: object, *, allow_infinite: bool = False) -> float:
+    number = to_plain(value)
+    if type(number) not in (int, float):
+        raise TypeError(f"{name} is {shown(value)}: it must be a number, such as 0.5.")
+    number = _to_float(number)
+    if math.isnan(number) or (math.isinf(number) and not allow_infinite):
+        raise ValueError(f"{name} is {shown(value)}: it must be a finite number, such as 0.5.")
+    return number + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def read_beta(value: object) -> float:
+    beta = read_number("beta", value)
+    if beta < 0:
+        raise ValueError(f"beta is {beta}: it must not be negative. Use 1 for F1.")
+    return beta
+
+
+def _floats(column: Column, problem: str) -> NDArray[np.floating[Any]]:
+    values = column.values
+    if values.dtype.kind in "OU":
+        items = values.tolist()
+        for row, item in enumerate(items):
+            if item is not None and not isinstance(item, int | float):
+                column.refuse(row, problem, TypeError)
+        return np.array([math.nan if item is None else _to_float(item) for item in items])
+    if values.itemsize > 8:
+        with np.errstate(over="ignore", under="ignore"):  # Infinity is refused later.
+            return values.astype(np.float64)
+    is_narrow = values.dtype.kind == "f" and values.itemsize <= 4
+    return values.astype(np.float32 if is_narrow else np.float64, copy=False)
+
+
+def _to_float(number: float) -> float:
+    if abs(number) > sys.float_info.max:  # An integer this large would raise.
+        return math.inf if number > 0 else -math.inf
+    return float(number)

@@ -1,0 +1,86 @@
+"""Metrics of the order of the scores, over all thresholds."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._metrics.counts import ratio
+from streameval._state.pairs import Pairs
+from streameval._state.run import Masses
+from streameval._state.table import ScoreTable
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class RocCurve(NamedTuple):
+    """`(0, 0, inf)`, then one point per distinct score, highest first."""
+
+    fpr: Floats
+    tpr: Floats
+    thresholds: Floats
+
+
+class PrCurve(NamedTuple):
+    """One point per distinct score, highest first."""
+
+    precision: Floats
+    recall: Floats
+    thresholds: Floats
+
+
+def roc_auc(pairs: Pairs) -> float:
+    return ratio(pairs.points, pairs.possible)
+
+
+def roc_curve(table: ScoreTable) -> RocCurve:
+    tp, fp = _sweep(table)
+    return RocCurve(
+        _frozen(np.append(0.0, _share_of_last(fp))),
+        _frozen(np.append(0.0, _share_of_last(tp))),
+        _frozen(np.append(math.inf, table.scores[::-1])),
+    )
+
+
+def pr_curve(table: ScoreTable) -> PrCurve:
+    tp, fp = _sweep(table)
+    return PrCurve(
+        _frozen(_precisions(tp, fp)),
+        _frozen(_share_of_last(tp)),
+        _frozen(table.scores[::-1].astype(np.float64)),
+    )
+
+
+def average_precision(table: ScoreTable) -> float:
+    """The mean, over the positives, of the precision at each one's own score."""
+    gains = table.positives[::-1]
+    if not gains.any():
+        return math.nan
+    with np.errstate(under="ignore"):
+        scaled = gains / gains.max()
+        return ratio((scaled * _precisions(*_sweep(table))).sum(), scaled.sum())
+
+
+def _sweep(table: ScoreTable) -> tuple[Masses, Masses]:
+    """True and false positives with each score as the threshold, highest first."""
+    return table.positives[::-1].cumsum(), table.negatives[::-1].cumsum()
+
+
+def _precisions(tp: Masses, fp: Masses) -> Floats:
+    return _divide(tp, tp + fp)
+
+
+def _share_of_last(cumulative: Masses) -> Floats:
+    return _divide(cumulative, cumulative[-1:])
+
+
+def _divide(parts: Masses, wholes: Masses) -> Floats:
+    with np.errstate(invalid="ignore", under="ignore"):
+        shares: Floats = parts / wholes
+    return shares
+
+
+def _frozen(values: Floats) -> Floats:
+    values.flags.writeable = False
+    return values

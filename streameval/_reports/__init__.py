@@ -1,0 +1,1 @@
+"""Immutable views that name the results. They do no arithmetic of their own."""

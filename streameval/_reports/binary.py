@@ -1,0 +1,253 @@
+"""The report of a binary task."""
+
+import math
+from functools import cached_property
+
+from streameval._inputs.numbers import read_number
+from streameval._metrics import counts as metrics
+from streameval._metrics import ranking
+from streameval._metrics.counts import Metric
+from streameval._reports.layout import Page, format_mass, format_share
+from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
+from streameval._state.confusion import Confusion
+from streameval._state.tally import Tally
+
+_COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
+_SUMMARY = (
+    "roc_auc",
+    "average_precision",
+    "accuracy",
+    "balanced_accuracy",
+    "specificity",
+    "fpr",
+    "mcc",
+    "kappa",
+)
+_CLASSES = ("positive", "negative")
+_PARTS = (*_CLASSES, "macro", "micro", "weighted")
+
+
+class BinaryReport(PrecisionRecall):
+    """What `BinaryMetrics.compute()` returns. Later updates never change it.
+
+    Whatever is undefined is NaN. Attributes cost O(1) unless they say otherwise.
+    `precision`, `recall`, `f1` and `fbeta` are those of the positive class.
+
+    >>> import streameval as se
+    >>> metrics = se.BinaryMetrics()
+    >>> metrics.update([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8])
+    >>> report = metrics.compute()
+    >>> report.roc_auc, report.precision, report.macro.recall
+    (0.875, 1.0, 0.75)
+    """
+
+    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *_SUMMARY)
+    _tally: Tally
+
+    def __init__(self, tally: Tally) -> None:
+        self.__dict__["_tally"] = tally
+
+    def _evaluate(self, metric: Metric) -> float:
+        return metric(self._tally.confusion)
+
+    @property
+    def _classes(self) -> tuple[Confusion, Confusion]:
+        return self._tally.confusion, self._tally.confusion.swapped()
+
+    @property
+    def n(self) -> int:
+        """The rows counted, which leaves out ignored and weightless ones."""
+        return self._tally.rows
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights; `n` if there are none."""
+        return self._tally.confusion.total
+
+    @property
+    def threshold(self) -> float:
+        """A row is predicted positive when `score >= threshold`."""
+        return self._tally.threshold
+
+    @property
+    def tp(self) -> float:
+        """Positives predicted positive. Counts are integers, or with weights, floats."""
+        return self._tally.confusion.tp
+
+    @property
+    def fp(self) -> float:
+        """Negatives predicted positive."""
+        return self._tally.confusion.fp
+
+    @property
+    def tn(self) -> float:
+        """Negatives predicted negative."""
+        return self._tally.confusion.tn
+
+    @property
+    def fn(self) -> float:
+        """Positives predicted negative."""
+        return self._tally.confusion.fn
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows predicted right."""
+        return self._evaluate(metrics.accuracy)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur."""
+        return metrics.balanced_accuracy(self._classes)
+
+    @property
+    def specificity(self) -> float:
+        """TN / (TN + FP)."""
+        return self.negative.recall
+
+    @property
+    def fpr(self) -> float:
+        """The false positive rate, FP / (FP + TN)."""
+        return self._evaluate(metrics.false_positive_rate)
+
+    @property
+    def mcc(self) -> float:
+        """Matthews' correlation between truth and prediction."""
+        return self._evaluate(metrics.mcc)
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa: the agreement beyond chance."""
+        return self._evaluate(metrics.kappa)
+
+    @property
+    def positive(self) -> ClassReport:
+        """The positive class's precision, recall, F1 and support."""
+        return ClassReport(self._classes[0])
+
+    @property
+    def negative(self) -> ClassReport:
+        """The negative class's precision, recall, F1 and support."""
+        return ClassReport(self._classes[1])
+
+    @property
+    def macro(self) -> AverageReport:
+        """The plain mean over the two classes."""
+        return AverageReport(metrics.macro_average, self._classes)
+
+    @property
+    def micro(self) -> AverageReport:
+        """The metrics of the two classes' pooled counts."""
+        return AverageReport(metrics.micro_average, self._classes)
+
+    @property
+    def weighted(self) -> AverageReport:
+        """The mean over the two classes, weighted by support."""
+        return AverageReport(metrics.weighted_average, self._classes)
+
+    @property
+    def roc_auc(self) -> float:
+        """The share of positive-negative pairs that the positive wins, a tie counting half."""
+        return ranking.roc_auc(self._tally.pairs)
+
+    @cached_property
+    def average_precision(self) -> float:
+        """The step-wise area under the PR curve. One sweep of the histogram, on first use."""
+        return ranking.average_precision(self._tally.table())
+
+    def roc_curve(self) -> ranking.RocCurve:
+        """`(fpr, tpr, thresholds)`: `(0, 0, inf)`, then each distinct score, highest first.
+
+        One sweep of the histogram, on first use.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.25, 0.75])
+        >>> metrics.compute().roc_curve().tpr
+        array([0., 1., 1.])
+        """
+        return self._roc_curve
+
+    def pr_curve(self) -> ranking.PrCurve:
+        """`(precision, recall, thresholds)` at each distinct score, highest first.
+
+        One sweep of the histogram, on first use.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.25, 0.75])
+        >>> metrics.compute().pr_curve().precision
+        array([1. , 0.5])
+        """
+        return self._pr_curve
+
+    @cached_property
+    def _roc_curve(self) -> ranking.RocCurve:
+        return ranking.roc_curve(self._tally.table())
+
+    @cached_property
+    def _pr_curve(self) -> ranking.PrCurve:
+        return ranking.pr_curve(self._tally.table())
+
+    def at(self, threshold: float) -> "BinaryReport":
+        """The report of the same rows at another threshold. O(log² n); with weights, O(n).
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
+        >>> metrics.compute().at(0.4).recall
+        1.0
+        """
+        checked = read_number("threshold", threshold, allow_infinite=True)
+        return BinaryReport(self._tally.at(checked))
+
+    def to_dict(self) -> dict[str, float | None]:
+        """Every scalar, flat and fit for JSON: NaN and infinity are None.
+
+        It includes `average_precision`, and so its sweep.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update(1, 0.9)
+        >>> values = metrics.compute().to_dict()
+        >>> values["macro/f1"], values["roc_auc"]
+        (1.0, None)
+        """
+        values = self._values()
+        for part in _PARTS:
+            values |= {f"{part}/{name}": v for name, v in getattr(self, part)._values().items()}
+        return {key: value if math.isfinite(value) else None for key, value in values.items()}
+
+    def __repr__(self) -> str:
+        return (
+            f"BinaryReport(n={self.n}, threshold={self.threshold}, "
+            f"f1={self.f1}, roc_auc={self.roc_auc})"
+        )
+
+    def __str__(self) -> str:
+        return self._page().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._page().as_html()
+
+    def _page(self) -> Page:
+        title = f"{self.n:,} row{'' if self.n == 1 else 's'}"
+        if self._tally.weighted:
+            title += f" of total weight {format_mass(self.total_weight)}"
+        summary = [("metric", "value")]
+        summary += [(name, format_share(getattr(self, name))) for name in _SUMMARY]
+        classes = [["class", *ClassReport._FIELDS]]
+        for name in _PARTS:
+            part = getattr(self, name)
+            shares = map(format_share, (part.precision, part.recall, part.f1))
+            classes.append([name, *shares, format_mass(part.support) if name in _CLASSES else ""])
+        matrix = [
+            ("truth", "predicted positive", "predicted negative"),
+            ("positive", format_mass(self.tp), format_mass(self.fn)),
+            ("negative", format_mass(self.fp), format_mass(self.tn)),
+        ]
+        notes = [
+            f"The averages leave out the {name} class: it neither occurs nor was predicted."
+            for name, counts in zip(_CLASSES, self._classes, strict=True)
+            if self.n and not metrics.is_averaged(counts)
+        ]
+        return Page(f"{title}, threshold {self.threshold}", [summary, classes, matrix], notes)

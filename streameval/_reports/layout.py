@@ -1,0 +1,55 @@
+"""Lays tables out as text and as HTML."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+Grid: TypeAlias = Sequence[Sequence[str]]
+
+
+def format_share(value: float) -> str:
+    """Four decimals, unless they would show a value as 0 or 1 that is not."""
+    if math.isnan(value):
+        return "undefined"
+    if 0 < abs(value) < 5e-5:
+        return f"{value:.1e}"
+    return ">0.9999" if 0.99995 <= value < 1 else f"{value:.4f}"
+
+
+def format_mass(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.7g}"
+
+
+class Page(NamedTuple):
+    """A title, grids whose first row and column are headings, and notes."""
+
+    title: str
+    grids: Sequence[Grid]
+    notes: Sequence[str]
+
+    def as_text(self) -> str:
+        blocks = [self.title, *map(_grid_text, self.grids), "\n".join(self.notes)]
+        return "\n\n".join(filter(None, blocks))
+
+    def as_html(self) -> str:
+        notes = "".join(_tag("p", note) for note in self.notes)
+        return f"<div>{_tag('b', self.title)}{''.join(map(_grid_html, self.grids))}{notes}</div>"
+
+
+def _grid_text(grid: Grid) -> str:
+    name_width, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in grid
+    )
+
+
+def _grid_html(grid: Grid) -> str:
+    rows = ["".join(_tag("th", cell) for cell in grid[0])]
+    rows += [_tag("th", row[0]) + "".join(_tag("td", cell) for cell in row[1:]) for row in grid[1:]]
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{html.escape(text)}</{name}>"

@@ -1,0 +1,83 @@
+"""The small views inside a report: one class, and one average over the classes."""
+
+from collections.abc import Sequence
+
+from streameval._inputs.numbers import read_beta
+from streameval._metrics import counts as metrics
+from streameval._metrics.counts import Averaging, Metric
+from streameval._reports.frozen import Frozen
+from streameval._state.confusion import Confusion
+
+
+class PrecisionRecall(Frozen):
+    """Precision, recall and F-scores of whatever `_evaluate` applies them to. All are O(1)."""
+
+    _FIELDS: tuple[str, ...] = ("precision", "recall", "f1")
+
+    def _evaluate(self, metric: Metric) -> float:
+        raise NotImplementedError
+
+    @property
+    def precision(self) -> float:
+        """TP / (TP + FP)."""
+        return self._evaluate(metrics.precision)
+
+    @property
+    def recall(self) -> float:
+        """TP / (TP + FN)."""
+        return self._evaluate(metrics.recall)
+
+    @property
+    def f1(self) -> float:
+        """2TP / (2TP + FP + FN)."""
+        return self._evaluate(metrics.fbeta)
+
+    def fbeta(self, beta: float) -> float:
+        """The F-score that counts recall `beta` times as much as precision.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.8, 0.9])
+        >>> round(metrics.compute().fbeta(2), 4)
+        0.8333
+        """
+        checked = read_beta(beta)
+        return self._evaluate(lambda counts: metrics.fbeta(counts, checked))
+
+    def _values(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in self._FIELDS}
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self._values().items())
+        return f"{type(self).__name__}({values})"
+
+
+class ClassReport(PrecisionRecall):
+    """One class, against the rest."""
+
+    _FIELDS = (*PrecisionRecall._FIELDS, "support")
+    _counts: Confusion
+
+    def __init__(self, counts: Confusion) -> None:
+        self.__dict__["_counts"] = counts
+
+    def _evaluate(self, metric: Metric) -> float:
+        return metric(self._counts)
+
+    @property
+    def support(self) -> float:
+        """The rows that truly are of this class, or their weight."""
+        return self._counts.positives
+
+
+class AverageReport(PrecisionRecall):
+    """The macro, micro or weighted average over the classes."""
+
+    _averaging: Averaging
+    _classes: Sequence[Confusion]
+
+    def __init__(self, averaging: Averaging, classes: Sequence[Confusion]) -> None:
+        self.__dict__.update(_averaging=averaging, _classes=classes)
+
+    def _evaluate(self, metric: Metric) -> float:
+        return self._averaging(metric, self._classes)

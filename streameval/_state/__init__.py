@@ -1,0 +1,1 @@
+"""Confusion counts and score histograms. They know nothing of labels or metrics."""

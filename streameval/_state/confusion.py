@@ -1,0 +1,36 @@
+"""The four confusion counts."""
+
+from typing import NamedTuple
+
+from streameval._state.run import Mass
+
+
+class Confusion(NamedTuple):
+    tp: Mass = 0
+    fp: Mass = 0
+    tn: Mass = 0
+    fn: Mass = 0
+
+    @property
+    def positives(self) -> Mass:
+        return self.tp + self.fn
+
+    @property
+    def negatives(self) -> Mass:
+        return self.tn + self.fp
+
+    @property
+    def total(self) -> Mass:
+        return self.positives + self.negatives
+
+    def plus(self, other: "Confusion") -> "Confusion":
+        tp, fp, tn, fn = other
+        return Confusion(self.tp + tp, self.fp + fp, self.tn + tn, self.fn + fn)
+
+    def uniform(self) -> "Confusion":
+        """All four as floats if any is one, whichever classes the weighted rows fell in."""
+        return Confusion(*map(float, self)) if isinstance(self.total, float) else self
+
+    def swapped(self) -> "Confusion":
+        """The same rows, with the other class as the positive one."""
+        return Confusion(tp=self.tn, fp=self.fn, tn=self.tp, fn=self.fp)

@@ -1,0 +1,142 @@
+"""An immutable sorted stretch of one class's scores."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._state.sorting import Scores, merge_sorted
+
+# A mass is a number of rows (an int) or, once there are weights, their sum (a float).
+Mass: TypeAlias = int | float
+Masses: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+class Run:
+    """Ascending scores with their masses, in one of three layouts.
+
+    - Plain: one entry per row, repeats included, and nothing else.
+    - Counted: distinct scores; `cumulative[i]` rows lie before entry `i`.
+    - Weighted: as counted, plus each entry's own weight, since a difference of
+      cumulative sums would lose a small weight that follows a large one.
+    """
+
+    __slots__ = ("cumulative", "rows", "scores", "total", "weights")
+
+    def __init__(
+        self,
+        scores: Scores,
+        rows: int,
+        cumulative: Masses | None = None,
+        weights: Masses | None = None,
+    ) -> None:
+        self.scores = scores
+        self.rows = rows
+        self.cumulative = cumulative
+        self.weights = weights
+        self.total: Mass = rows if cumulative is None else cumulative.item(-1)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.scores, self.cumulative, self.weights)
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def masses(self, start: int, stop: int) -> Masses:
+        """The mass of each entry in `start:stop`, as int64 or float64."""
+        if self.weights is not None:
+            return self.weights[start:stop]
+        if self.cumulative is None:
+            return np.ones(stop - start, np.int64)
+        return np.diff(self.cumulative[start : stop + 1]).astype(np.int64, copy=False)
+
+    def mass_before(self, indices: Indices) -> Masses:
+        """The mass of all entries before each index."""
+        return indices if self.cumulative is None else self.cumulative[indices]
+
+    def split_at(self, threshold: float) -> tuple[Mass, Mass]:
+        """The mass below `threshold`, and the mass at or above it."""
+        # Python compares float32 entries exactly, where NumPy would round or convert them all.
+        cut = bisect_left(self.scores.data, threshold)
+        if self.weights is not None:
+            return float(self.weights[:cut].sum()), float(self.weights[cut:].sum())
+        below = cut if self.cumulative is None else self.cumulative.item(cut)
+        return below, self.total - below
+
+    def doubled_rank(self, score: float) -> Mass:
+        """Twice the mass below `score`, plus the mass equal to it."""
+        left, right = tie_range(self.scores.data, score)
+        if self.cumulative is None:
+            return left + right
+        rank: Mass = self.cumulative.item(left) + self.cumulative.item(right)
+        return rank
+
+
+def tie_range(ascending: Sequence[float], score: float) -> tuple[int, int]:
+    """Where the entries equal to `score` start and stop."""
+    left = bisect_left(ascending, score)
+    if left < len(ascending) and ascending[left] == score:
+        return left, bisect_right(ascending, score, left)
+    return left, left
+
+
+def unweighted_run(ascending: Scores) -> Run:
+    """A run of one row per score, counted if that takes less memory."""
+    rows = len(ascending)
+    is_first = _first_of_ties(ascending)
+    counted_bytes = np.count_nonzero(is_first) * (ascending.itemsize + _count_type(rows).itemsize)
+    if counted_bytes >= ascending.nbytes:
+        return Run(ascending, rows)
+    starts = is_first.nonzero()[0]
+    return Run(ascending[starts], rows, np.append(starts, rows).astype(_count_type(rows)))
+
+
+def weighted_run(scores: Scores, weights: Masses) -> Run:
+    """A run from scores in any order and their weights."""
+    order = scores.argsort()
+    return _fold(scores[order], weights[order], len(scores))
+
+
+def merge_runs(runs: Sequence[Run]) -> Run:
+    """One run with the rows of all. There must be at least one."""
+    if len(runs) == 1:
+        return runs[0]
+    if all(run.cumulative is None for run in runs):
+        return unweighted_run(merge_sorted([run.scores for run in runs]))
+    scores = np.concatenate([run.scores for run in runs])
+    masses = np.concatenate([run.masses(0, len(run)) for run in runs])
+    order = scores.argsort(kind="stable")
+    return _fold(scores[order], masses[order], sum(run.rows for run in runs))
+
+
+def sum_ties(ascending: Scores, *columns: Masses) -> tuple[Scores, list[Masses]]:
+    """The distinct scores, and each column summed over equal scores."""
+    is_first = _first_of_ties(ascending)
+    if is_first.all():
+        return ascending, list(columns)
+    starts = is_first.nonzero()[0]
+    return ascending[starts], [np.add.reduceat(column, starts) for column in columns]
+
+
+def _fold(ascending: Scores, masses: Masses, rows: int) -> Run:
+    scores, (masses,) = sum_ties(ascending, masses)
+    weighted = masses.dtype.kind == "f"
+    cumulative = np.zeros(len(scores) + 1, np.float64 if weighted else _count_type(rows))
+    np.cumsum(masses, dtype=cumulative.dtype, out=cumulative[1:])
+    return Run(scores, rows, cumulative, masses if weighted else None)
+
+
+def _first_of_ties(ascending: Scores) -> NDArray[np.bool_]:
+    is_first = np.empty(len(ascending), bool)
+    is_first[:1] = True
+    np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])
+    return is_first
+
+
+def _count_type(rows: int) -> np.dtype[Any]:
+    return np.dtype(np.uint32 if rows < 1 << 32 else np.int64)
