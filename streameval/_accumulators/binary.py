@@ -1,10 +1,10 @@
 """The accumulator of a binary task."""
 
+import struct
 import warnings
 from collections.abc import Sequence
-from itertools import compress
 from math import isfinite
-from operator import not_
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,40 +128,38 @@ class BinaryMetrics(Accumulator[BinaryState]):
             if is_positive is None:
                 return False
             stage = self._stage
-            if stage.rows >= stage.room:
-                stage = self._stage_with_room()
-            if weight is None or weight == 1:
-                stage.sides[is_positive].events.append(score)
-            else:
-                stage.sides[is_positive].weighted_events.extend((score, weight))
             stage.rows += 1
+            if weight is None or weight == 1:
+                stage.events[is_positive].append(score)
+            else:
+                stage.weighted_events[is_positive].extend((score, weight))
+            if stage.rows >= stage.room:
+                self._review_stage()
         return True
 
     def _add_short_rows(self, labels: list[Any], scores: list[float]) -> bool:
+        if len(scores) == 1:  # For one key, `itemgetter` gives no tuple.
+            return type(labels[0]) in EVENT_LABELS and self._add_event(labels[0], scores[0], None)
         with self._lock:
             try:
-                is_positive = list(map(self._is_positive.__getitem__, labels))
+                is_positive = bytes(itemgetter(*labels)(self._is_positive))
             except (KeyError, TypeError):
                 return False
-            stage = self._stage_with_room()
-            negatives, positives = stage.sides
-            positives.events.fromlist(list(compress(scores, is_positive)))
-            negatives.events.fromlist(list(compress(scores, map(not_, is_positive))))
-            stage.rows += len(scores)
+            stage = self._stage
+            stage.add_packed(is_positive, struct.pack(f"{len(scores)}d", *scores))
+            if stage.rows >= stage.room:
+                self._review_stage()
         return True
 
     def _add_rows(self, rows: BinaryRows) -> None:
         with self._lock:
             is_positive, negative = self._labels.read(rows.y, self._negative)
-            self._stage.add_batch(is_positive, rows.scores, rows.weights)
-            self._set_negative(negative)
-            self._stage_with_room()
-
-    def _stage_with_room(self) -> Stage:
-        stage = self._stage
-        if stage.rows >= stage.room and stage.is_full_beside(self._tally):
-            self._settled_tally()
-        return self._stage
+            stage = self._stage
+            stage.add_batch(is_positive, rows.scores, rows.weights)
+            if negative != self._negative:
+                self._set_negative(negative)
+            if stage.rows >= stage.room:
+                self._review_stage()
 
     def compute(self) -> BinaryReport:
         """An immutable report of every row so far.
@@ -196,6 +194,9 @@ class BinaryMetrics(Accumulator[BinaryState]):
         """
         with self._lock:
             return self._tally.nbytes + self._stage.nbytes
+
+    def _review_stage(self) -> None:
+        self._tally, self._stage = self._stage.reviewed(self._tally)
 
     def _settled_tally(self) -> Tally:
         if self._stage.rows:

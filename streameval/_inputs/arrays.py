@@ -72,21 +72,25 @@ _PLAIN_TYPES = frozenset({bool, int, float, str})
 
 def short_list(value: Any) -> list[Any] | None:
     """The unchecked items of a short `(n,)` or `(n, 1)` batch, or None for anything else."""
-    if type(value) is list:
-        return value if len(value) <= SHORT_BATCH else None
-    if type(value) is np.ndarray:
+    kind = type(value)
+    if kind is np.ndarray:
         if value.dtype.kind not in "biufU":
             return None
-    elif not _is_tensor(value):
+    elif kind is list:
+        return value if len(value) <= SHORT_BATCH else None
+    elif kind is not getattr(sys.modules.get("torch"), "Tensor", None):
         return None
     try:
-        rows, *columns = value.shape
-        if rows > SHORT_BATCH or columns not in ([], [1]):
-            return None
-        items: list[Any] = value.tolist()
-    except (ValueError, RuntimeError):  # A scalar or a sparse tensor: `to_numpy` deals with it.
-        return None
-    return [row[0] for row in items] if columns else items
+        shape = value.shape
+        if len(shape) == 1:
+            return value.tolist() if shape[0] <= SHORT_BATCH else None
+        if not shape:
+            return [value.tolist()]
+        if shape[1:] == (1,) and shape[0] <= SHORT_BATCH:
+            return [row[0] for row in value.tolist()]
+    except RuntimeError:  # Such as a sparse tensor, which `to_numpy` will name.
+        pass
+    return None
 
 
 def _convert(value: Any) -> NDArray[Any]:

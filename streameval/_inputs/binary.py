@@ -54,7 +54,11 @@ def read_rows(y: object, score: object, weight: object, ignore_label: Label | No
 def read_short_rows(y: object, score: object) -> tuple[list[Any], list[float]] | None:
     """Unchecked labels and finite scores of a short batch, or None to leave it to `read_rows`."""
     scores = short_list(score)
-    if scores is None or set(map(type, scores)) != {float} or not math.isfinite(sum(scores)):
+    if not scores or type(scores[0]) is not float:
+        return None
+    if scores is score and set(map(type, scores)) != {float}:  # Only a list can mix types.
+        return None
+    if not math.isfinite(sum(scores)):
         return None
     labels = short_list(y)
     if labels is None or len(labels) != len(scores):

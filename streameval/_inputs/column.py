@@ -34,7 +34,8 @@ class Column(NamedTuple):
 
     def require_shape_of(self, other: "Column", remedy: str) -> None:
         """The shapes must be equal, but for a last axis of length 1."""
-        if self.shape not in (other.shape, (*other.shape, 1)) and other.shape != (*self.shape, 1):
+        own, theirs = self.shape, other.shape
+        if own != theirs and own != (*theirs, 1) and theirs != (*own, 1):
             raise ValueError(
                 f"{self.name} has shape {self.shape}, but {other.name} has shape {other.shape}. "
                 + remedy

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,16 +36,20 @@ def read_label_setting(name: str, value: object) -> Label | None:
 
 def matches(values: NDArray[Any], label: Label) -> NDArray[np.bool_]:
     """Where `values` equal the label exactly, as Python would compare them."""
-    # NumPy would round the label to the array's type, and so match its neighbours.
+    cast = _cast_exactly(label, values.dtype)
+    found: NDArray[np.bool_] = np.zeros(len(values), bool) if cast is None else values == cast
+    return found
+
+
+@lru_cache(maxsize=256)
+def _cast_exactly(label: Label, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    """None if the type cannot hold the label: rounded, it would match its neighbours."""
     try:
         with np.errstate(over="ignore", under="ignore"):
-            cast = np.array(label, values.dtype)
+            cast = np.array(label, dtype)
     except (ValueError, OverflowError):
-        return np.zeros(len(values), bool)
-    if cast.item() != label:
-        return np.zeros(len(values), bool)
-    found: NDArray[np.bool_] = values == cast
-    return found
+        return None
+    return cast if cast.item() == label else None
 
 
 class BinaryLabels(NamedTuple):

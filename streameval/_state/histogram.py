@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval._state.run import Mass, Run, merge_runs, tie_range, unweighted_run
+from streameval._state.run import Mass, Run, merge_runs, unweighted_run
+from streameval._state.search import tie_range
 
 # Each run is over this many times the size of the next, so there are O(log n) of them.
-RUN_RATIO = 4
+RUN_RATIO = 12
 RECENT_LIMIT = 1024
 
 

@@ -1,30 +1,33 @@
 """An immutable sorted stretch of one class's scores."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._state.sorting import Scores, merge_sorted
+from streameval._state.search import build_fence, tie_range
+from streameval._state.sorting import Indices, Scores, merge_sorted, sorting_order
 
 # A mass is a number of rows (an int) or, once there are weights, their sum (a float).
 Mass: TypeAlias = int | float
 Masses: TypeAlias = NDArray[Any]
-Indices: TypeAlias = NDArray[np.intp]
+
+# A shorter run is soon merged, so looking for its repeats would be done twice.
+FOLD_FROM = 1024
 
 
 class Run:
     """Ascending scores with their masses, in one of three layouts.
 
-    - Plain: one entry per row, repeats included, and nothing else.
+    - Plain: one entry per row, repeats included. A long one has a `fence` to search by.
     - Counted: distinct scores; `cumulative[i]` rows lie before entry `i`.
     - Weighted: as counted, plus each entry's own weight, since a difference of
       cumulative sums would lose a small weight that follows a large one.
     """
 
-    __slots__ = ("cumulative", "rows", "scores", "total", "weights")
+    __slots__ = ("cumulative", "fence", "rows", "scores", "total", "weights")
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class Run:
         self.rows = rows
         self.cumulative = cumulative
         self.weights = weights
+        self.fence = build_fence(scores) if cumulative is None else None
         self.total: Mass = rows if cumulative is None else cumulative.item(-1)
 
     def __len__(self) -> int:
@@ -44,16 +48,16 @@ class Run:
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.scores, self.cumulative, self.weights)
+        arrays = (self.scores, self.fence, self.cumulative, self.weights)
         return sum(array.nbytes for array in arrays if array is not None)
 
-    def masses(self, start: int, stop: int) -> Masses:
-        """The mass of each entry in `start:stop`, as int64 or float64."""
+    def masses(self, entries: slice) -> Masses:
+        """The mass of each of these entries, as int64 or float64."""
         if self.weights is not None:
-            return self.weights[start:stop]
+            return self.weights[entries]
         if self.cumulative is None:
-            return np.ones(stop - start, np.int64)
-        return np.diff(self.cumulative[start : stop + 1]).astype(np.int64, copy=False)
+            return np.ones(entries.stop - entries.start, np.int64)
+        return np.subtract(self.cumulative[1:][entries], self.cumulative[entries], dtype=np.int64)
 
     def mass_before(self, indices: Indices) -> Masses:
         """The mass of all entries before each index."""
@@ -77,17 +81,11 @@ class Run:
         return rank
 
 
-def tie_range(ascending: Sequence[float], score: float) -> tuple[int, int]:
-    """Where the entries equal to `score` start and stop."""
-    left = bisect_left(ascending, score)
-    if left < len(ascending) and ascending[left] == score:
-        return left, bisect_right(ascending, score, left)
-    return left, left
-
-
 def unweighted_run(ascending: Scores) -> Run:
     """A run of one row per score, counted if that takes less memory."""
     rows = len(ascending)
+    if rows < FOLD_FROM:
+        return Run(ascending, rows)
     is_first = _first_of_ties(ascending)
     counted_bytes = np.count_nonzero(is_first) * (ascending.itemsize + _count_type(rows).itemsize)
     if counted_bytes >= ascending.nbytes:
@@ -98,7 +96,7 @@ def unweighted_run(ascending: Scores) -> Run:
 
 def weighted_run(scores: Scores, weights: Masses) -> Run:
     """A run from scores in any order and their weights."""
-    order = scores.argsort()
+    order = sorting_order(scores)
     return _fold(scores[order], weights[order], len(scores))
 
 
@@ -109,7 +107,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     if all(run.cumulative is None for run in runs):
         return unweighted_run(merge_sorted([run.scores for run in runs]))
     scores = np.concatenate([run.scores for run in runs])
-    masses = np.concatenate([run.masses(0, len(run)) for run in runs])
+    masses = np.concatenate([run.masses(slice(0, len(run))) for run in runs])
     order = scores.argsort(kind="stable")
     return _fold(scores[order], masses[order], sum(run.rows for run in runs))
 

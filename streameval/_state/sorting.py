@@ -1,4 +1,4 @@
-"""Sorts and merges plain score arrays. Values are sorted, never indices: that is vectorised."""
+"""Sorts and merges score arrays. Values are sorted, never indices: that is vectorised."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -9,43 +9,77 @@ from numpy.typing import NDArray
 from streameval._state import threads
 
 Scores: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.intp]
 
-MERGE_BLOCK = 1 << 16
+# This many scores fit the processor's cache.
+BLOCK = 1 << 15
 
 
 def sort_together(chunks: Sequence[Scores]) -> Scores:
     """A new sorted array of all the chunks' scores."""
     scores: Scores = np.concatenate(chunks)
-    parts = [scores]
-    while 2 * len(parts) <= threads.thread_count(len(scores)):
-        halved = threads.map_threaded(_halve, parts, len(scores))
-        parts = [half for halves in halved for half in halves]
-    threads.map_threaded(np.ndarray.sort, parts, len(scores))
+    _sort_in_place(scores)
     return scores
 
 
-def _halve(scores: Scores) -> tuple[Scores, Scores]:
-    middle = len(scores) // 2
-    scores.partition(middle)
-    return scores[:middle], scores[middle:]
+def sorting_order(scores: Scores) -> Indices:
+    """What `argsort` gives, at the speed of sorting values."""
+    if len(scores) <= BLOCK:
+        return scores.argsort()
+    # Integers in the scores' order, with each row's index in place of their lowest bits.
+    keys = scores.astype(np.float64).view(np.int64)
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max
+    index_bits = (1 << len(scores).bit_length()) - 1
+    keys &= ~index_bits
+    keys |= np.arange(len(scores))
+    _sort_in_place(keys)
+    keys &= index_bits
+    # Only scores that differ in those lost bits can be out of order, and Timsort is
+    # linear on what is nearly sorted.
+    order: Indices = keys[scores[keys].argsort(kind="stable")]
+    return order
 
 
 def merge_sorted(arrays: Sequence[Scores]) -> Scores:
     """A new sorted array from arrays that are each sorted."""
-    if len(arrays) > 4:
-        return sort_together(arrays)  # From here on, vectorised sorting beats scalar merging.
-    dtype = np.result_type(*arrays)
-    arrays = [array.astype(dtype, copy=False) for array in arrays]
-    merged = np.empty(sum(map(len, arrays)), dtype)
-    # Each block takes one range of scores from every array, so blocks are independent.
-    pivots = max(arrays, key=len)[MERGE_BLOCK::MERGE_BLOCK]
-    cuts = [[0, *array.searchsorted(pivots).tolist(), len(array)] for array in arrays]
+    size = sum(map(len, arrays))
+    if len(arrays) > 4 or size < BLOCK // 2:
+        return sort_together(arrays)  # Vectorised sorting then beats scalar merging.
+    merged = np.empty(size, np.result_type(*arrays))
 
-    def fill(block: int) -> None:
-        out = merged[sum(cut[block] for cut in cuts) : sum(cut[block + 1] for cut in cuts)]
-        pieces = [a[cut[block] : cut[block + 1]] for a, cut in zip(arrays, cuts, strict=True)]
-        np.concatenate(pieces, out=out)
+    def fill(pieces: list[slice]) -> None:
+        out = merged[sum(piece.start for piece in pieces) : sum(piece.stop for piece in pieces)]
+        np.concatenate([array[piece] for array, piece in zip(arrays, pieces, strict=True)], out=out)
         out.sort(kind="stable")  # Timsort, which finds the sorted pieces and only merges them.
 
-    threads.map_threaded(fill, range(len(pivots) + 1), len(merged))
+    threads.map_threaded(fill, score_ranges(arrays), size)
     return merged
+
+
+def score_ranges(arrays: Sequence[Scores]) -> list[list[slice]]:
+    """Cuts sorted arrays at shared scores: for each range, ascending, every array's slice.
+
+    Equal scores fall in one range, so the ranges can be worked on independently.
+    """
+    pivots = max(arrays, key=len)[BLOCK::BLOCK]
+    if not len(pivots):
+        return [[slice(0, len(array)) for array in arrays]]
+    cuts = [[0, *array.searchsorted(pivots).tolist(), len(array)] for array in arrays]
+    return [[slice(cut[i], cut[i + 1]) for cut in cuts] for i in range(len(pivots) + 1)]
+
+
+def _sort_in_place(values: NDArray[Any]) -> None:
+    parts, workers = [values], threads.thread_count(len(values))
+    if workers == 1:
+        values.sort()
+        return
+    while 2 * len(parts) <= workers:
+        halved = threads.map_threaded(_halve, parts, len(values))
+        parts = [half for halves in halved for half in halves]
+    threads.map_threaded(np.ndarray.sort, parts, len(values))
+
+
+def _halve(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    middle = len(values) // 2
+    values.partition(middle)
+    return values[:middle], values[middle:]

@@ -1,110 +1,149 @@
-"""Checked rows that wait, unsorted, until they are read or grow too many."""
+"""Checked rows that wait, unsorted, until they are read or sorting would save memory."""
 
 import sys
 from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval._state.repeats import estimate_distinct
 from streameval._state.run import Masses, Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores, sort_together
 from streameval._state.tally import Tally
 
-MIN_ROOM = 1 << 18
+FIRST_REVIEW = 1 << 18
+# A smaller batch would spend more on two arrays' headers than on splitting it later.
+SMALLEST_CHUNK = 512
 # Up to here, adding rows one by one beats a round of NumPy calls.
 FEW_ROWS = 12
 
 
-class ClassStage:
-    """One class's waiting rows."""
+class Chunk(NamedTuple):
+    """Rows of one class, in arrays that nobody else holds."""
 
-    __slots__ = ("chunks", "events", "weighted_chunks", "weighted_events")
-
-    def __init__(self) -> None:
-        self.events = array("d")
-        self.weighted_events = array("d")  # score, weight, score, weight, ...
-        self.chunks: list[Scores] = []
-        self.weighted_chunks: list[tuple[Scores, Masses]] = []
-
-    @property
-    def nbytes(self) -> int:
-        weighted = [column for chunk in self.weighted_chunks for column in chunk]
-        buffers = [self.events, self.weighted_events, *self.chunks, *weighted]
-        return sum(map(sys.getsizeof, buffers))
-
-    def runs(self) -> list[Run]:
-        runs = []
-        chunks, weighted_chunks = self.chunks, self.weighted_chunks
-        if self.events:
-            chunks = [*chunks, _narrowed(np.array(self.events))]
-        if self.weighted_events:
-            events = np.array(self.weighted_events)
-            weighted_chunks = [*weighted_chunks, (events[0::2], events[1::2])]
-        if chunks:
-            runs.append(unweighted_run(sort_together(chunks)))
-        if weighted_chunks:
-            runs.append(weighted_run(*map(np.concatenate, zip(*weighted_chunks, strict=True))))
-        return runs
+    is_positive: bool
+    scores: Scores
+    weights: Masses | None = None
 
 
 class Stage:
-    """Both classes' waiting rows, `sides[True]` the positives.
+    """Takes rows in whichever form is cheapest to add. Review it when `room` runs out.
 
-    Whoever adds rows counts them in `rows`, and asks `is_full_beside` once they reach `room`.
+    `events` and `weighted_events` hold the negatives, then the positives.
     """
 
-    __slots__ = ("room", "rows", "sides")
+    __slots__ = (
+        "chunks",
+        "events",
+        "packed_flags",
+        "packed_scores",
+        "room",
+        "rows",
+        "weighted_events",
+    )
 
     def __init__(self) -> None:
-        self.sides = (ClassStage(), ClassStage())
         self.rows = 0
-        self.room = MIN_ROOM
+        self.room = FIRST_REVIEW
+        self.events = (array("d"), array("d"))
+        self.weighted_events = (array("d"), array("d"))  # score, weight, score, weight, ...
+        self.packed_flags = bytearray()
+        self.packed_scores = bytearray()
+        self.chunks: list[Chunk] = []
 
     @property
     def nbytes(self) -> int:
-        return sum(side.nbytes for side in self.sides)
+        buffers = [*self.events, *self.weighted_events, self.packed_flags, self.packed_scores]
+        columns = [c for _, *pair in self.chunks for c in pair if c is not None]
+        return sum(map(sys.getsizeof, [*buffers, *self.chunks, *columns]))
+
+    def add_packed(self, is_positive: bytes, scores: bytes) -> None:
+        """One byte per row for its class, and the scores as packed doubles."""
+        rows = len(is_positive)
+        # No call comes between these lines, so no KeyboardInterrupt can.
+        self.packed_scores += scores
+        self.packed_flags += is_positive
+        self.rows += rows
 
     def add_batch(
         self, is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None
     ) -> None:
-        """Copy the rows in. Indices are taken first because masks branch on every row."""
-        members = ((~is_positive).nonzero()[0], is_positive.nonzero()[0])
-        # Every copy is made before any is added, so running out of memory changes nothing.
-        copies = [
-            (side, scores[rows], None if weights is None else weights[rows])
-            for side, rows in zip(self.sides, members, strict=True)
-            if len(rows)
-        ]
-        self.rows += len(scores)
-        for side, own_scores, own_weights in copies:
-            if own_weights is None:
-                side.chunks.append(own_scores)
-            else:
-                side.weighted_chunks.append((own_scores, own_weights))
+        rows = len(scores)
+        if weights is None and rows < SMALLEST_CHUNK:
+            self.add_packed(is_positive.tobytes(), scores.astype(np.float64).tobytes())
+        else:
+            self.chunks += _split(is_positive, scores, weights)
+            self.rows += rows
 
-    def is_full_beside(self, tally: Tally) -> bool:
-        """The room grows with the tally, so that each row is merged O(1) times.
+    def reviewed(self, tally: Tally) -> tuple[Tally, "Stage"]:
+        """The same rows, with room for more.
 
-        While scores do not repeat, sorting them would save no memory, so more may wait.
+        While most waiting scores differ, sorting would save no memory. They then wait
+        on, so that one sort at the next read does all the work and nothing is merged.
         """
-        entries = tally.entries
-        self.room = max(MIN_ROOM, 4 * entries if entries == tally.rows else entries)
-        return self.rows >= self.room
+        stage = Stage()
+        stage.rows, stage.room = self.rows, self.rows + self.rows // 2
+        stage.chunks = self._all_chunks()
+        if 2 * estimate_distinct([chunk.scores for chunk in stage.chunks]) > stage.rows:
+            return tally, stage
+        return stage.settled_into(tally), Stage()
 
     def settled_into(self, tally: Tally) -> Tally:
         """The tally with the waiting rows added. The stage is left as it was."""
-        negatives, positives = self.sides
-        if self.rows <= FEW_ROWS and self.rows == len(negatives.events) + len(positives.events):
-            for score in negatives.events:
+        negatives, positives = self.events
+        if self.rows <= FEW_ROWS and self.rows == len(negatives) + len(positives):
+            for score in negatives:
                 tally = tally.with_row(False, score)
-            for score in positives.events:
+            for score in positives:
                 tally = tally.with_row(True, score)
             return tally
-        return tally.with_runs(positives.runs(), negatives.runs())
+        runs: dict[bool, list[Run]] = {True: [], False: []}
+        for group in _grouped(self._all_chunks()):
+            runs[group[0].is_positive].append(_sorted_run(group))
+        return tally.with_runs(runs[True], runs[False])
+
+    def _all_chunks(self) -> list[Chunk]:
+        """Every waiting row. Buffers are copied: a view would lock them."""
+        chunks = list(self.chunks)
+        if self.packed_flags:
+            scores = _narrowed(np.frombuffer(bytes(self.packed_scores)))
+            chunks += _split(np.frombuffer(bytes(self.packed_flags), bool), scores, None)
+        for is_positive in (False, True):
+            if events := self.events[is_positive]:
+                chunks.append(Chunk(is_positive, _narrowed(np.array(events))))
+            if events := self.weighted_events[is_positive]:
+                chunks.append(Chunk(is_positive, np.array(events[0::2]), np.array(events[1::2])))
+        return chunks
+
+
+def _split(is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None) -> list[Chunk]:
+    """Copies of each class's rows. Indices are quicker than masks, which branch on every row."""
+    return [
+        Chunk(side, scores.take(rows, mode="clip"), None if weights is None else weights[rows])
+        for side, members in ((False, ~is_positive), (True, is_positive))
+        if len(rows := members.nonzero()[0])
+    ]
+
+
+def _grouped(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+    """The chunks by class, weighted ones apart."""
+    groups: dict[tuple[bool, bool], list[Chunk]] = {}
+    for chunk in chunks:
+        groups.setdefault((chunk.is_positive, chunk.weights is None), []).append(chunk)
+    return list(groups.values())
+
+
+def _sorted_run(group: Sequence[Chunk]) -> Run:
+    _, scores, weights = zip(*group, strict=True)
+    if weights[0] is None:
+        return unweighted_run(sort_together(scores))
+    return weighted_run(np.concatenate(scores), np.concatenate(weights))
 
 
 def _narrowed(scores: Scores) -> Scores:
     """As float32 if that loses nothing, so that a short batch does not widen a float32 stream."""
     with np.errstate(over="ignore", under="ignore"):
         narrow = scores.astype(np.float32)
-    return narrow if np.array_equal(narrow, scores) else scores
+    return narrow if (narrow == scores).all() else scores

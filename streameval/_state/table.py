@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streameval._state import threads
 from streameval._state.histogram import Histogram
 from streameval._state.run import Masses, sum_ties
-from streameval._state.sorting import Scores
+from streameval._state.sorting import Scores, score_ranges
 
 
 class ScoreTable(NamedTuple):
@@ -22,15 +23,23 @@ class ScoreTable(NamedTuple):
 
 def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:
     """One sweep over all the entries."""
-    runs = positives.all_runs() + negatives.all_runs()
+    positive_runs = positives.all_runs()
+    runs = positive_runs + negatives.all_runs()
     if not runs:
         return ScoreTable(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
-    scores = np.concatenate([run.scores for run in runs])
-    order = scores.argsort(kind="stable")
-    is_positive = order < sum(map(len, positives.all_runs()))
-    masses = np.concatenate([run.masses(0, len(run)) for run in runs])[order]
-    positive_masses = masses * is_positive
-    masses -= positive_masses
-    distinct, columns = sum_ties(scores[order], positive_masses, masses)
-    # Adding zero turns -0.0 into 0.0.
-    return ScoreTable(np.add(distinct, 0.0, dtype=np.float64), *columns)
+
+    def tabulate_range(pieces: list[slice]) -> ScoreTable:
+        parts = list(zip(runs, pieces, strict=True))
+        scores = np.concatenate([run.scores[piece] for run, piece in parts], dtype=np.float64)
+        scores += 0.0  # Turns -0.0 into 0.0.
+        order = scores.argsort(kind="stable")
+        masses = np.concatenate([run.masses(piece) for run, piece in parts])[order]
+        positive_entries = sum(piece.stop - piece.start for piece in pieces[: len(positive_runs)])
+        positive_masses = masses * (order < positive_entries)
+        masses -= positive_masses
+        distinct, columns = sum_ties(scores[order], positive_masses, masses)
+        return ScoreTable(distinct, *columns)
+
+    ranges = score_ranges([run.scores for run in runs])
+    tables = threads.map_threaded(tabulate_range, ranges, sum(map(len, runs)))
+    return ScoreTable(*map(np.concatenate, zip(*tables, strict=True)))

@@ -32,10 +32,6 @@ class Tally(NamedTuple):
         return self.positives.nbytes + self.negatives.nbytes
 
     @property
-    def entries(self) -> int:
-        return sum(map(len, self.positives.all_runs() + self.negatives.all_runs()))
-
-    @property
     def weighted(self) -> bool:
         return isinstance(self.confusion.total, float)
 
@@ -103,7 +99,7 @@ def merge_tallies(tallies: Sequence[Tally]) -> Tally:
             f"cannot merge: {rows} rows are past the limit of 2**62. "
             "Check that no accumulator is merged more than once."
         )
-    *others, largest = sorted(tallies, key=lambda tally: tally.entries)
+    *others, largest = sorted(tallies, key=lambda tally: tally.nbytes)
     return largest.with_runs(
         [run for tally in others for run in tally.positives.all_runs()],
         [run for tally in others for run in tally.negatives.all_runs()],

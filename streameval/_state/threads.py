@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # A smaller share takes less time than starting its thread.
-ROWS_PER_THREAD = 1 << 16
+ROWS_PER_THREAD = 1 << 17
 # The jobs are bound by memory, and a training process needs its other cores.
 MAX_THREADS = 4
 
