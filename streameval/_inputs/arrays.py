@@ -48,7 +48,7 @@ def to_plain(value: Any) -> Any:
         return int(value)
     if isinstance(value, Real | Decimal):
         return float(value)
-    if hasattr(value, "as_py"):  # An Arrow scalar.
+    if _is_from("pyarrow", "Scalar", value):
         return to_plain(value.as_py())
     if value is np.ma.masked or value is getattr(sys.modules.get("pandas"), "NA", None):
         return None
@@ -94,23 +94,29 @@ def short_list(value: Any) -> list[Any] | None:
 
 
 def _convert(value: Any) -> NDArray[Any]:
-    if _is_tensor(value):
+    """`np.asarray`, but for the inputs that it refuses or silently changes."""
+    if _is_from("torch", "Tensor", value):
         if value.is_floating_point() and value.element_size() < 4:
             value = value.detach().float()  # NumPy has no bfloat16 or float8.
-        value = value.numpy(force=True)
-    elif isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
-    elif isinstance(value, list | tuple):
-        if value and _is_tensor(value[0]):
+        return np.asarray(value.numpy(force=True))
+    if isinstance(value, list | tuple | str):
+        if value and (_is_from("torch", "Tensor", value[0]) or np.ma.isMaskedArray(value[0])):
             value = [_convert(item) for item in value]
         array = np.asarray(value)
-        # NumPy would turn the numbers in a list with any text into text.
+        # The numbers in a list with any text would become text.
         return np.array(value, object) if array.dtype.kind in "US" else array
-    elif isinstance(value, str):
-        return np.array(value, object)
+    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
+    if _is_from("pyarrow", "Scalar", value):
+        return _convert([value.as_py()]).squeeze(0)  # Text would become its bytes.
+    if _is_from("pyarrow", "Table", value):
+        return np.column_stack([_convert(column) for column in value.columns])
+    if _is_from("pyarrow", "ChunkedArray", value) and value.null_count:
+        # A null in a dictionary column would become its last category.
+        return np.array(value.to_pylist(), object)
     return np.asarray(value)
 
 
-def _is_tensor(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+def _is_from(library: str, class_name: str, value: object) -> bool:
+    """No value can be of a library that nobody has imported."""
+    return isinstance(value, getattr(sys.modules.get(library), class_name, ()))

@@ -1,6 +1,7 @@
 """Sorts and merges score arrays. Values are sorted, never indices: that is vectorised."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ BLOCK = 1 << 15
 
 def sort_together(chunks: Sequence[Scores]) -> Scores:
     """A new sorted array of all the chunks' scores."""
-    scores: Scores = np.concatenate(chunks)
+    scores = _concatenate(chunks)
     _sort_in_place(scores)
     return scores
 
@@ -66,6 +67,22 @@ def score_ranges(arrays: Sequence[Scores]) -> list[list[slice]]:
         return [[slice(0, len(array)) for array in arrays]]
     cuts = [[0, *array.searchsorted(pivots).tolist(), len(array)] for array in arrays]
     return [[slice(cut[i], cut[i + 1]) for cut in cuts] for i in range(len(pivots) + 1)]
+
+
+def _concatenate(chunks: Sequence[Scores]) -> Scores:
+    """On threads, because first touching fresh memory costs more than the copy."""
+    offsets = list(accumulate(map(len, chunks), initial=0))
+    workers = min(threads.thread_count(offsets[-1]), len(chunks))
+    if workers == 1:
+        return np.concatenate(chunks)
+    joined = np.empty(offsets[-1], np.result_type(*{chunk.dtype for chunk in chunks}))
+
+    def copy_share(worker: int) -> None:
+        first, stop = (len(chunks) * edge // workers for edge in (worker, worker + 1))
+        np.concatenate(chunks[first:stop], out=joined[offsets[first] : offsets[stop]])
+
+    threads.map_threaded(copy_share, range(workers), len(joined))
+    return joined
 
 
 def _sort_in_place(values: NDArray[Any]) -> None:

@@ -84,7 +84,7 @@ class Stage:
         on, so that one sort at the next read does all the work and nothing is merged.
         """
         stage = Stage()
-        stage.rows, stage.room = self.rows, self.rows + self.rows // 2
+        stage.rows, stage.room = self.rows, 2 * self.rows
         stage.chunks = self._all_chunks()
         if 2 * estimate_distinct([chunk.scores for chunk in stage.chunks]) > stage.rows:
             return tally, stage

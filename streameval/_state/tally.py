@@ -48,7 +48,8 @@ class Tally(NamedTuple):
         return tabulate(self.positives, self.negatives)
 
     def same_as(self, other: "Tally") -> bool:
-        return self.rows == other.rows and self.table().same_as(other.table())
+        is_alike = self.rows == other.rows and self.weighted == other.weighted
+        return is_alike and self.table().same_as(other.table())
 
     def at(self, threshold: float) -> "Tally":
         """The same rows, counted at another threshold."""

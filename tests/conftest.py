@@ -1,0 +1,46 @@
+import importlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from streameval._state import histogram, pairs, run, search, sorting, staging, threads
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1500)
+settings.load_profile("quick")
+
+TINY_LIMITS = [
+    (histogram, "RUN_RATIO", 2),
+    (histogram, "RECENT_LIMIT", 3),
+    (pairs, "SEARCH_BLOCK", 7),
+    (run, "FOLD_FROM", 2),
+    (search, "MANY_QUERIES", 5),
+    (search, "FENCE_FROM", 3),
+    (search, "STRIDE", 2),
+    (sorting, "BLOCK", 3),
+    (staging, "FIRST_REVIEW", 6),
+    (staging, "SMALLEST_CHUNK", 3),
+    (staging, "FEW_ROWS", 2),
+    (threads, "ROWS_PER_THREAD", 12),
+]
+
+
+@pytest.fixture(params=["real limits", "tiny limits"])
+def limits(request, monkeypatch):
+    """Runs a test again with the internal limits shrunk, so that a few rows reach every path."""
+    if request.param == "tiny limits":
+        for module, name, value in TINY_LIMITS:
+            monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture
+def need():
+    """Imports an optional library, or skips. CI installs them all, and there none may skip."""
+    return importlib.import_module if os.getenv("STREAMEVAL_NO_SKIPS") else pytest.importorskip

@@ -1,0 +1,69 @@
+"""Random rows, and the many ways to hand them to an accumulator."""
+
+from random import Random
+
+import numpy as np
+from hypothesis import strategies as st
+
+import streameval as se
+
+FINITE = {"allow_nan": False, "allow_infinity": False}
+# Signed zeros, both ends of the range, and float32 0.7 between its float64 neighbours.
+AWKWARD = [-0.0, 0.0, 5e-324, 1e-50, -1.7e308, 1.7e308, 0.5, 1.0, 0.7, float(np.float32(0.7))]
+AWKWARD += [float(np.nextafter(AWKWARD[-1], side)) for side in (0, 1)]
+
+scores = st.one_of(
+    st.sampled_from(AWKWARD),
+    st.sampled_from([0.25, 0.5, 0.75]),
+    st.floats(0, 1, width=32),
+    st.floats(**FINITE),
+)
+seeds = st.integers(0, 2**32).map(Random)
+# Sums of these are exact, so states with them are equal and not merely close.
+exact_weights = st.sampled_from([0.0, 0.25, 1.0, 1.0, 3.0])
+
+
+def binary_rows(weights=None, scores=scores, max_size=50):
+    """Lists of `(y, score, weight)`. The length is drawn first, or most would be short."""
+    kinds = [st.just(1.0), exact_weights] if weights is None else [weights]
+    row_kinds = [st.tuples(st.integers(0, 1), scores, weight) for weight in kinds]
+    return st.tuples(st.sampled_from(row_kinds), st.integers(0, max_size)).flatmap(
+        lambda drawn: st.lists(drawn[0], min_size=drawn[1], max_size=drawn[1])
+    )
+
+
+def cut_up(rows, random):
+    start = 0
+    while start < len(rows):
+        size = random.choice([0, 1, 1, 2, 3, 8, 30])
+        yield rows[start : start + size]
+        start += size
+
+
+def feed(accumulator, rows, random=None):
+    """Adds the rows as lists, or with `random`, in any of the equivalent forms."""
+    y, score, weight = ([row[column] for row in rows] for column in range(3))
+    form = random.choice(["lists", "events", "arrays", "float32"]) if random else "lists"
+    if form == "events":
+        for row in rows:
+            accumulator.update(*row[:2], sample_weight=None if row[2] == 1 else row[2])
+        return accumulator
+    if form != "lists":
+        y, score = np.array(y), np.array(score)
+    if form == "float32":
+        with np.errstate(over="ignore"):
+            narrow = score.astype(np.float32)
+        score = narrow if np.array_equal(narrow, score) else score
+    omit_weights = set(weight) == {1} and not (random and random.random() < 0.3)
+    accumulator.update(y, score, sample_weight=None if omit_weights else weight)
+    return accumulator
+
+
+def filled(y, score, sample_weight=None, **settings):
+    metrics = se.BinaryMetrics(**settings)
+    metrics.update(y, score, sample_weight=sample_weight)
+    return metrics
+
+
+def report_of(y, score, sample_weight=None, **settings):
+    return filled(y, score, sample_weight, **settings).compute()

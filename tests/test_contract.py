@@ -1,0 +1,216 @@
+"""The promises that every accumulator keeps. A new one joins by adding to `CASES`."""
+
+import copy
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streameval as se
+from tests.streams import binary_rows, cut_up, feed, seeds
+
+
+class Case(NamedTuple):
+    build: Callable
+    rows: st.SearchStrategy  # Lists of (y, score, weight).
+    sample: list  # A few such rows, unweighted.
+    bad_rows: list
+    other_settings: dict
+
+
+def _binary_case(negative, positive, **settings):
+    def relabel(rows):
+        return [((negative, positive)[y], score, weight) for y, score, weight in rows]
+
+    return Case(
+        partial(se.BinaryMetrics, **settings),
+        binary_rows().map(relabel),
+        relabel([(0, 0.1, 1), (1, 0.8, 1), (0, 0.4, 1), (1, 0.4, 1)]),
+        [(positive, np.nan, 1), (positive, 0.5, -1), (None, 0.5, 1), (positive * 2, 0.5, 1)],
+        {"threshold": 0.9, "ignore_label": 77, "pos_label": 5},
+    )
+
+
+CASES = {
+    "binary": _binary_case(0, 1, threshold=0.7),
+    "binary text logits": _binary_case("ok", "fraud", pos_label="fraud", logits=True),
+}
+pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def close(values):
+    return {key: value and pytest.approx(value, rel=1e-12) for key, value in values.items()}
+
+
+def assert_same_results(accumulator, expected):
+    assert accumulator == expected
+    assert accumulator.compute().to_dict() == close(expected.compute().to_dict())
+
+
+@given(data=st.data(), random=seeds)
+def test_batching_order_and_reads_never_matter(case, limits, data, random):
+    rows = data.draw(case.rows)
+    streamed = case.build()
+    for batch in cut_up(random.sample(rows, len(rows)), random):
+        feed(streamed, batch, random)
+        if random.random() < 0.4:
+            streamed.compute()
+    assert_same_results(streamed, feed(case.build(), rows))
+
+
+@given(data=st.data(), random=seeds)
+def test_the_merge_tree_never_matters(case, limits, data, random):
+    rows = data.draw(case.rows)
+    parts = [case.build(), *(feed(case.build(), batch, random) for batch in cut_up(rows, random))]
+    while len(parts) > 1:
+        random.shuffle(parts)
+        first, *others = [parts.pop() for _ in range(min(len(parts), random.randint(2, 6)))]
+        parts.append(first.merge(*others) if random.random() < 0.5 else sum(others, first))
+    assert_same_results(parts[0], feed(case.build(), rows))
+
+
+@given(data=st.data(), random=seeds)
+def test_later_calls_never_change_a_report(case, limits, data, random):
+    before, after = data.draw(case.rows), data.draw(case.rows)
+    accumulator = feed(case.build(), before, random)
+    unread = accumulator.compute()
+    for batch in cut_up(after, random):
+        feed(accumulator, batch, random).compute()
+    accumulator.merge(accumulator).reset()
+    assert unread.to_dict() == close(feed(case.build(), before).compute().to_dict())
+
+
+def test_merging_leaves_the_others_alone(case):
+    first, second = feed(case.build(), case.sample[:1]), feed(case.build(), case.sample[1:])
+    total = first + second
+    assert first == feed(case.build(), case.sample[:1])
+    assert first.merge(second) is first
+    assert first == total
+    feed(first, case.sample)
+    assert second == feed(case.build(), case.sample[1:])
+    assert total == feed(case.build(), case.sample)
+
+
+def test_empty_is_the_identity_and_sums_are_new(case):
+    accumulator = feed(case.build(), case.sample)
+    assert accumulator.empty() == case.build() != accumulator
+    for total in (sum([accumulator]), accumulator + case.build(), case.build() + accumulator):
+        assert total == accumulator
+        assert total is not accumulator
+
+
+def test_merging_with_itself_doubles_the_rows(case):
+    accumulator = feed(case.build(), case.sample)
+    assert accumulator.merge(accumulator) == feed(case.build(), case.sample * 2)
+
+
+@pytest.mark.parametrize("clone", [lambda a: a.copy(), copy.copy, copy.deepcopy])
+def test_copies_are_independent(case, clone):
+    accumulator = feed(case.build(), case.sample)
+    twin = clone(accumulator)
+    assert twin == accumulator
+    assert feed(twin, case.sample) == feed(case.build(), case.sample * 2)
+    assert accumulator == feed(case.build(), case.sample)
+
+
+def test_reset_forgets_rows_and_frees_memory(case):
+    accumulator = feed(case.build(), case.sample * 100)
+    assert accumulator.nbytes > case.build().nbytes
+    accumulator.reset()
+    assert accumulator == case.build()
+    assert accumulator.nbytes == case.build().nbytes
+
+
+def test_equality_sees_every_row(case):
+    whole = feed(case.build(), case.sample)
+    for row in range(len(case.sample)):
+        swapped = [*case.sample[:row], case.sample[row - 1], *case.sample[row + 1 :]]
+        assert whole != feed(case.build(), swapped)
+    assert whole != case.sample
+
+
+def test_repr_rebuilds_the_settings(case):
+    assert eval(repr(case.build()), vars(se)) == case.build()
+
+
+def test_other_settings_are_refused_by_name(case):
+    accumulator = feed(case.build(), case.sample)
+    for name, value in case.other_settings.items():
+        other = case.build(**{name: value})
+        assert other != case.build()
+        with pytest.raises(ValueError, match=f"{name} is .* here, but {value!r} in others.1."):
+            accumulator.merge(accumulator.copy(), other)
+    with pytest.raises(TypeError, match="list"):
+        accumulator.merge([accumulator])
+    with pytest.raises(TypeError):
+        1 + accumulator
+    assert accumulator == feed(case.build(), case.sample)
+
+
+@pytest.mark.parametrize("good_rows", [0, 1, 8, 600])
+def test_a_bad_call_changes_nothing(case, good_rows):
+    accumulator = feed(case.build(), case.sample)
+    for bad in case.bad_rows:
+        with pytest.raises(ValueError, match=rf"\[{good_rows}\] is "):
+            feed(accumulator, [*(case.sample * good_rows)[:good_rows], bad, bad])
+        with pytest.raises(ValueError, match=r"^(y|score|sample_weight) is "):
+            accumulator.update(*bad[:2], sample_weight=bad[2])
+    assert_same_results(accumulator, feed(case.build(), case.sample))
+
+
+@pytest.mark.parametrize("repeats", [1, 30, 500])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("classes", [1, 4])
+def test_callers_may_reuse_their_buffers(case, repeats, weighted, classes):
+    rows = [(y, score, 1 + weighted) for y, score, _ in case.sample[:classes] * repeats]
+    y, score, weight = (np.array(column) for column in zip(*rows, strict=True))
+    weight = weight.astype(float)
+    accumulator = case.build()
+    accumulator.update(y, score, sample_weight=weight if weighted else None)
+    y[:], score[:], weight[:] = case.sample[1][0], 0.99, 7
+    assert accumulator == feed(case.build(), rows)
+
+
+@pytest.fixture
+def eager_thread_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(interval)
+
+
+def test_threads_share_an_accumulator(case, limits, eager_thread_switches):
+    shared, rounds = case.build(), 150
+
+    def write(seed):
+        random = Random(seed)
+        for _ in range(rounds):
+            if random.random() < 0.2:
+                shared.merge(feed(case.build(), case.sample))
+            else:
+                feed(shared, case.sample, random)
+
+    with ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(write, seed) for seed in range(3)]
+        counts = pool.submit(lambda: [shared.compute().n for _ in range(rounds * 5)]).result()
+        for writer in writers:
+            writer.result()
+    assert counts == sorted(counts)
+    assert_same_results(shared, feed(case.build(), case.sample * rounds * 3))
+
+
+def test_opposite_merges_do_not_deadlock(case, eager_thread_switches):
+    first, second = case.build(), case.build()
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [
+            pool.submit(lambda a, b: [a.merge(b) for _ in range(500)], *pair)
+            for pair in ((first, second), (second, first))
+        ]
+        assert [len(job.result(timeout=60)) for job in jobs] == [500, 500]

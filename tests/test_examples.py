@@ -1,0 +1,31 @@
+import csv
+import shutil
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.processes import run_python
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+PREDICTIONS = "breast_cancer_predictions.csv"
+
+
+def read_predictions(folder):
+    with (folder / PREDICTIONS).open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return [row["diagnosis"] == "malignant" for row in rows], [float(row["score"]) for row in rows]
+
+
+def test_the_quickstart_prints_scikit_learns_auc():
+    y, score = read_predictions(EXAMPLES / "data")
+    lines = [line.split() for line in run_python(EXAMPLES / "quickstart.py").splitlines()]
+    assert lines[1][::3] == ["50", f"{roc_auc_score(y[:50], score[:50]):.4f}"]
+    assert ["roc_auc", f"{roc_auc_score(y, score):.4f}"] in lines
+
+
+def test_the_script_makes_the_example_data(tmp_path):
+    run_python(shutil.copy(EXAMPLES / "data" / "make_breast_cancer_predictions.py", tmp_path))
+    (y, score), (kept_y, kept_score) = map(read_predictions, (tmp_path, EXAMPLES / "data"))
+    assert y == kept_y
+    assert score == pytest.approx(kept_score, abs=0.01)

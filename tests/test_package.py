@@ -1,0 +1,38 @@
+"""The package as a whole: its public names, its layers and what it imports."""
+
+import ast
+import sys
+from pathlib import Path
+
+import streameval as se
+from tests.processes import run_python
+
+PACKAGE = Path(se.__file__).parent
+LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_accumulators"]
+
+
+def test_the_public_names():
+    assert se.__all__ == ["BinaryMetrics", "BinaryReport", "ScoreScaleWarning"]
+
+
+def test_imports_point_down_the_layers_and_at_nothing_but_numpy():
+    for level, layer in enumerate(LAYERS):
+        for path in (PACKAGE / layer).glob("*.py"):
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    top, *rest = getattr(node, "module", node.names[0].name).split(".")
+                    if top == "streameval":
+                        assert rest[0] in LAYERS[: level + 1], path
+                    else:
+                        assert top in {"numpy", *sys.stdlib_module_names}, path
+
+
+def test_a_large_read_works_while_python_shuts_down():
+    program = """
+import atexit, numpy as np, streameval as se
+from tests.processes import run_python
+metrics, score = se.BinaryMetrics(), np.linspace(0, 1, 10**6)
+metrics.update(score > 0.5, score)
+atexit.register(lambda: print(metrics.compute().roc_auc))
+"""
+    assert run_python("-c", program) == "1.0\n"

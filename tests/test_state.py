@@ -1,0 +1,95 @@
+"""The internal structures, held against NumPy and their own invariants."""
+
+import tracemalloc
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streameval as se
+from streameval._state import histogram, search, sorting, threads
+from streameval._state.repeats import estimate_distinct
+from tests.streams import binary_rows, cut_up, feed, scores, seeds
+
+
+@st.composite
+def sorted_arrays(draw):
+    values = np.sort(draw(st.lists(scores, min_size=1, max_size=40)))
+    return values.clip(-1e38, 1e38).astype(np.float32) if draw(st.booleans()) else values
+
+
+@given(entries=sorted_arrays(), queries=sorted_arrays())
+def test_every_search_agrees_with_numpy(limits, entries, queries):
+    exact = entries.astype(np.float64)
+    for some in (queries, queries[-3:]):
+        expected = exact.searchsorted(some, "left"), exact.searchsorted(some, "right")
+        found = search.tie_ranges(entries, search.build_fence(entries), some)
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("workers", [1, 3, 4])
+@given(arrays=st.lists(sorted_arrays(), min_size=1, max_size=6))
+def test_every_sort_agrees_with_numpy(limits, monkeypatch, workers, arrays):
+    monkeypatch.setattr(threads, "thread_count", lambda rows: workers if rows > 8 else 1)
+    joined = np.concatenate(arrays)
+    np.testing.assert_array_equal(sorting.merge_sorted(arrays), np.sort(joined))
+    order = sorting.sorting_order(joined)
+    np.testing.assert_array_equal(joined[order], np.sort(joined))
+    assert sorted(order) == list(range(len(joined)))
+
+
+@given(rows=binary_rows(max_size=120), random=seeds)
+def test_invariants_after_random_operations(limits, rows, random):
+    metrics = se.BinaryMetrics(logits=True)
+    for batch in cut_up(rows, random):
+        if random.random() < 0.3:
+            metrics.merge(feed(metrics.empty(), batch, random))
+        else:
+            feed(metrics, batch, random)
+        tally = metrics._snapshot().tally
+        counts = tally.confusion
+        for side, mass in (tally.positives, counts.positives), (tally.negatives, counts.negatives):
+            assert sum(run.total for run in side.all_runs()) == mass
+            assert len(side.recent) < histogram.RECENT_LIMIT
+            for older, newer in pairwise(side.runs):
+                assert len(older) > histogram.RUN_RATIO * len(newer)
+            for run in side.all_runs():
+                in_order = np.less_equal if run.cumulative is None else np.less
+                assert in_order(run.scores[:-1], run.scores[1:]).all()
+                assert side.lowest <= run.scores.item(0) <= run.scores.item(-1) <= side.highest
+        assert tally.pairs.possible == 2 * counts.positives * counts.negatives
+
+
+@pytest.mark.parametrize("repeats", [1, 2, 10, 1000])
+@pytest.mark.parametrize("arrange", [np.tile, np.repeat])
+def test_distinct_scores_are_estimated_in_any_order(arrange, repeats):
+    distinct = 300_000 // repeats
+    chunks = np.array_split(arrange(np.arange(distinct, dtype=float), repeats), 37)
+    assert estimate_distinct(chunks) == pytest.approx(distinct, rel=0.3)
+
+
+@pytest.mark.parametrize("batch", [32, 100, 5000])
+@pytest.mark.parametrize("weight", [None, 2])
+def test_nbytes_is_the_memory_held(batch, weight):
+    rng = np.random.default_rng(0)
+    y, score = rng.random((2, 40_000 // batch, batch))
+    y = y < 0.3
+    tracemalloc.start()
+    try:
+        metrics = se.BinaryMetrics()
+        for columns in zip(y, score, strict=True):
+            metrics.update(*columns, sample_weight=weight)
+        assert metrics.nbytes == pytest.approx(tracemalloc.get_traced_memory()[0], rel=0.1)
+    finally:
+        tracemalloc.stop()
+
+
+def test_repeated_scores_are_folded_without_a_read():
+    metrics, score = se.BinaryMetrics(), np.arange(10_000) % 100 / 100
+    sizes = []
+    for _ in range(150):
+        metrics.update(score > 0.3, score)
+        sizes.append(metrics.nbytes)
+    assert max(sizes[75:]) <= 1.1 * max(sizes[:75])
