@@ -1,0 +1,65 @@
+"""Many rows, read once. The peers get the whole array; streameval gets batches."""
+
+from functools import partial
+
+import numpy as np
+import rapidstats.metrics
+import scors
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import streameval as se
+from benchmarks.harness import Contender, batches, predictions, race, speedup
+
+BATCH = 8192
+
+
+def streamed(stream, metric="roc_auc"):
+    metrics = se.BinaryMetrics()
+    for y, score, *weight in stream:
+        metrics.update(y, score, sample_weight=weight[0] if weight else None)
+    return getattr(metrics.compute(), metric)
+
+
+def _race_whole_arrays(metric, y, score, weight=None, repeats=1):
+    """Our time, the name and time of the faster Rust peer, and scikit-learn's time."""
+    oracle = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}[metric]
+    expected = oracle(y, score, sample_weight=weight)
+    stream = batches(BATCH, y, score, *([] if weight is None else [weight]))
+    flags = y.astype(bool)  # The peers' native label type, converted outside the clock.
+    jobs = {
+        "streameval": partial(streamed, stream, metric),
+        "rapidstats": partial(getattr(rapidstats.metrics, metric), flags, score, weight),
+        "scors": partial(getattr(scors, metric), flags, score, weights=weight),
+        "scikit-learn": partial(oracle, flags, score, sample_weight=weight),
+    }
+
+    def contender(name, job):
+        def repeated():
+            return [job() for _ in range(repeats)][-1]
+
+        tolerance = 1e-10 if name == "streameval" else 1e-6
+        return Contender(name, lambda: repeated, expected, tolerance, steps=repeats)
+
+    times = dict(zip(jobs, race(*map(contender, jobs, jobs.values())), strict=True))
+    fastest = min("rapidstats", "scors", key=times.get)
+    return times["streameval"], (fastest, times[fastest]), times["scikit-learn"]
+
+
+def bulk_auc():
+    for dtype in (np.float32, np.float64):
+        ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(10**7, dtype))
+        workload = f"10M {dtype.__name__} rows, then AUC"
+        yield speedup(workload, ours, *rust, target=3)
+        yield speedup(workload, ours, "scikit-learn", sklearn, target=15)
+
+
+def bulk_other():
+    y, score = predictions(2 * 10**6)
+    weight = np.random.default_rng(1).exponential(size=len(y))
+    for workload, arguments in {
+        "2M rows, then average precision": ("average_precision", y, score),
+        "2M weighted rows, then AUC": ("roc_auc", y, score, weight),
+        "100 rows, then AUC": ("roc_auc", y[:100], score[:100], None, 200),
+    }.items():
+        ours, rust, _ = _race_whole_arrays(*arguments)
+        yield speedup(workload, ours, *rust)

@@ -1,0 +1,97 @@
+"""Times contenders in turn, checks their answers and words the results."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+# Long jobs run five times. Short ones, which a busy moment disturbs more, run more often.
+MIN_ROUNDS = 5
+MIN_SECONDS = 30
+MAX_ROUNDS = 25
+
+
+@dataclass
+class Contender:
+    """`prepare()` is not timed. It returns the job that is, whose result `answer` reads."""
+
+    name: str
+    prepare: Callable[[], Callable[[], object]]
+    expected: float
+    tolerance: float = 1e-12
+    answer: Callable[[object], float] = float
+    steps: int = 1
+
+
+@dataclass
+class Result:
+    workload: str
+    ours: str
+    peer: str
+    ratio: str
+    target: str = ""
+    met: bool = True
+
+    def __str__(self):
+        verdict = f"{self.target}: {'met' if self.met else 'MISSED'}" if self.target else "none"
+        return f"| {self.workload} | {self.ours} | {self.peer} | {self.ratio} | {verdict} |"
+
+
+def predictions(rows, dtype=np.float64, seed=0):
+    """int64 labels, 30% positive, and continuous probabilities with an AUC near 0.76."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(rows) < 0.3).astype(np.int64)
+    return y, (1 / (1 + np.exp(1 - y - rng.normal(size=rows)))).astype(dtype)
+
+
+def batches(size, *columns):
+    starts = range(0, len(columns[0]), size)
+    return [tuple(column[start : start + size] for column in columns) for start in starts]
+
+
+def check(name, answer, expected, tolerance=1e-12):
+    if not abs(answer - expected) <= tolerance:
+        raise SystemExit(f"{name} answered {answer!r}, but the right value is {expected!r}")
+
+
+def race(*contenders):
+    """Each one's median seconds per step. They take turns, so a slow spell hits them all."""
+    times = [[] for _ in contenders]
+    deadline = time.perf_counter() + MIN_SECONDS
+    for finished in range(MAX_ROUNDS):
+        if finished >= MIN_ROUNDS and time.perf_counter() > deadline:
+            break
+        for contender, own_times in zip(contenders, times, strict=True):
+            job = contender.prepare()
+            gc.collect()
+            start = time.perf_counter()
+            outcome = job()
+            own_times.append((time.perf_counter() - start) / contender.steps)
+            answer = contender.answer(outcome)
+            check(contender.name, answer, contender.expected, contender.tolerance)
+    return [statistics.median(own_times) for own_times in times]
+
+
+def duration(seconds):
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def speedup(workload, ours, peer_name, peer, target=None):
+    ratio = peer / ours
+    return Result(
+        workload,
+        duration(ours),
+        f"{peer_name} {duration(peer)}",
+        f"{ratio:.3g}x",
+        f"{target}x" if target else "",
+        ratio >= (target or 0),
+    )
+
+
+def duel(workload, ours, peer, target=None):
+    our_time, peer_time = race(ours, peer)
+    return speedup(workload, our_time, peer.name, peer_time, target)
