@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streameval._state import histogram, pairs, run, search, sorting, staging, threads
+from streameval._state import bins, histogram, pairs, run, search, sorting, staging, threads
 
 settings.register_profile(
     "quick",
@@ -17,6 +17,7 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile("quick")
 
 TINY_LIMITS = [
+    (bins, "JOIN_BINS", 5),
     (histogram, "RUN_RATIO", 2),
     (histogram, "RECENT_LIMIT", 3),
     (pairs, "SEARCH_BLOCK", 7),
@@ -26,6 +27,7 @@ TINY_LIMITS = [
     (search, "STRIDE", 2),
     (sorting, "BLOCK", 3),
     (staging, "FIRST_REVIEW", 6),
+    (staging, "MIN_CAPPED_ROOM", 1),
     (staging, "SMALLEST_CHUNK", 3),
     (staging, "FEW_ROWS", 2),
     (threads, "ROWS_PER_THREAD", 12),

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 
 def share(part, whole):
-    return float(Fraction(part) / whole) if whole else math.nan
+    return Fraction(part) / whole if whole else math.nan
 
 
 def mass(rows, label, at_least=-math.inf):

@@ -18,6 +18,18 @@ scores = st.one_of(
     st.floats(0, 1, width=32),
     st.floats(**FINITE),
 )
+# Mostly distinct, so that they pass a tiny cap: crowds at every seam of the grid, and ties.
+spread_scores = st.one_of(
+    scores,
+    st.integers(0, 1000).map(lambda step: step / 1000),
+    st.builds(
+        lambda centre, steps, scale: centre + steps * scale,
+        st.sampled_from([-1.0, 0.0, 0.5, 1.0]),
+        st.integers(-50, 50),
+        st.sampled_from([5e-324, 2.0**-53, 1e-9]),
+    ),
+)
+wild_weights = st.one_of(st.floats(0, 1e250), st.floats(0, 1e-250), st.floats(0, 10))
 seeds = st.integers(0, 2**32).map(Random)
 # Sums of these are exact, so states with them are equal and not merely close.
 exact_weights = st.sampled_from([0.0, 0.25, 1.0, 1.0, 3.0])

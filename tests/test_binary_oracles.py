@@ -11,13 +11,11 @@ from sklearn import metrics as sk
 
 import streameval as se
 from tests import oracles
-from tests.streams import binary_rows, cut_up, feed, filled, scores, seeds
-
-wild_weights = st.one_of(st.floats(0, 1e250), st.floats(0, 1e-250), st.floats(0, 10))
+from tests.streams import binary_rows, cut_up, feed, filled, scores, seeds, wild_weights
 
 
 def close(expected):
-    return pytest.approx(expected, rel=1e-11, abs=1e-13, nan_ok=True)
+    return pytest.approx(np.float64(expected), rel=1e-11, abs=1e-13, nan_ok=True)
 
 
 def counts(report):
@@ -31,7 +29,7 @@ def test_every_prefix_is_exact(limits, rows, threshold, random):
         report = feed(metrics, batch, random).compute()
         seen += batch
         assert counts(report) == oracles.confusion(seen, threshold)
-        np.testing.assert_equal(report.roc_auc, oracles.roc_auc(seen))
+        np.testing.assert_equal(report.roc_auc, float(oracles.roc_auc(seen)))
 
 
 @given(rows=binary_rows(st.just(1) | wild_weights, max_size=25), threshold=scores, random=seeds)

@@ -49,7 +49,7 @@ def test_no_rows(metrics):
     report = metrics.compute()
     defined = {key: value for key, value in report.to_dict().items() if value is not None}
     zeros = ["n", "total_weight", "tp", "fp", "tn", "fn", "positive/support", "negative/support"]
-    assert defined == {"threshold": 0.5, **dict.fromkeys(zeros, 0)}
+    assert defined == {"threshold": 0.5, "exact": True, **dict.fromkeys(zeros, 0)}
     assert [len(column) for column in report.pr_curve()] == [0, 0, 0]
     assert metrics == metrics.empty()
 

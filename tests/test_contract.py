@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from tests.streams import binary_rows, cut_up, feed, seeds
+from tests.streams import binary_rows, cut_up, feed, seeds, spread_scores
 
 
 class Case(NamedTuple):
@@ -31,15 +31,16 @@ def _binary_case(negative, positive, **settings):
 
     return Case(
         partial(se.BinaryMetrics, **settings),
-        binary_rows().map(relabel),
+        (binary_rows() | binary_rows(scores=spread_scores, max_size=150)).map(relabel),
         relabel([(0, 0.1, 1), (1, 0.8, 1), (0, 0.4, 1), (1, 0.4, 1)]),
         [(positive, np.nan, 1), (positive, 0.5, -1), (None, 0.5, 1), (positive * 2, 0.5, 1)],
-        {"threshold": 0.9, "ignore_label": 77, "pos_label": 5},
+        {"threshold": 0.9, "ignore_label": 77, "pos_label": 5, "max_bins": 99},
     )
 
 
 CASES = {
     "binary": _binary_case(0, 1, threshold=0.7),
+    "binary capped": _binary_case(-1, 1, threshold=0.7, max_bins=16),
     "binary text logits": _binary_case("ok", "fraud", pos_label="fraud", logits=True),
 }
 pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)

@@ -27,7 +27,7 @@ def test_scalars_are_plain_numbers(weight, count_type):
     report = report_of(np.array([0, 1]), np.float32([0.25, 0.75]), weight)
     for view in (report, report.at(np.float32(0.1))):
         values = view.to_dict()
-        assert {type(value) for value in values.values()} <= {int, float, type(None)}
+        assert {type(value) for value in values.values()} <= {bool, int, float, type(None)}
         assert {type(values[name]) for name in ("tp", "fp", "tn", "fn")} == {count_type}
 
 

@@ -19,10 +19,11 @@ from streameval._inputs.binary import (
 )
 from streameval._inputs.column import shown
 from streameval._inputs.labels import BinaryLabels, Label, read_label_setting
-from streameval._inputs.numbers import MAX_WEIGHT, read_number
+from streameval._inputs.numbers import MAX_WEIGHT, read_max_bins, read_number
 from streameval._reports.binary import BinaryReport
 from streameval._state.staging import Stage
-from streameval._state.tally import Tally, merge_tallies
+from streameval._state.summary import Summary, merge_summaries, same_rows
+from streameval._state.tally import Tally
 
 
 class ScoreScaleWarning(UserWarning):
@@ -30,7 +31,7 @@ class ScoreScaleWarning(UserWarning):
 
 
 class BinaryState(NamedTuple):
-    tally: Tally
+    tally: Summary
     negative: Label | None  # The negative label, once a row has shown it.
 
 
@@ -43,6 +44,8 @@ class BinaryMetrics(Accumulator[BinaryState]):
         pos_label: The positive label. Needed unless the labels are 1 and 0, `True`
             and `False`, or 1 and -1.
         logits: Whether the scores are logits. They are ranked as given.
+        max_bins: Caps memory. Past this many distinct scores, neighbours share bins, and AUC
+            and average precision come with bounds that contain the exact value.
         ignore_label: Rows with this label are dropped.
 
     >>> metrics = BinaryMetrics()
@@ -52,7 +55,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
     0.75
     """
 
-    _tally: Tally
+    _tally: Summary
     _stage: Stage
 
     def __init__(
@@ -61,6 +64,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
         threshold: float | None = None,
         pos_label: Label | None = None,
         logits: bool = False,
+        max_bins: int | None = None,
         ignore_label: Label | None = None,
     ) -> None:
         if not isinstance(logits, bool | np.bool_):
@@ -69,11 +73,12 @@ class BinaryMetrics(Accumulator[BinaryState]):
             "threshold": None if threshold is None else read_number("threshold", threshold),
             "pos_label": read_label_setting("pos_label", pos_label),
             "logits": bool(logits),
+            "max_bins": read_max_bins(max_bins),
             "ignore_label": read_label_setting("ignore_label", ignore_label),
         }
         # `logits` leads, so that a mismatch is not blamed on the threshold it implies.
         defaults = {"logits": False, "threshold": 0.0 if logits else 0.5, "pos_label": 1}
-        settings = defaults | {
+        settings: dict[str, Any] = defaults | {
             name: value
             for name, value in arguments.items()
             if value is not None or name not in defaults
@@ -85,6 +90,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
             )
         self._labels = BinaryLabels(settings["pos_label"], is_declared=pos_label is not None)
         self._expects_probabilities = threshold is None and not logits
+        self._max_bins: int | None = settings["max_bins"]
         super().__init__(arguments, settings)
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
@@ -165,6 +171,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
         """An immutable report of every row so far.
 
         Costs O(log² n) for each row added since the last call. Old rows are not read again.
+        Once `max_bins` has joined scores, new rows also cost one pass over the bins.
 
         >>> metrics = BinaryMetrics()
         >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
@@ -181,7 +188,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
                 ScoreScaleWarning,
                 stacklevel=2,
             )
-        return BinaryReport(tally)
+        return BinaryReport(tally, tally)
 
     @property
     def nbytes(self) -> int:
@@ -198,9 +205,9 @@ class BinaryMetrics(Accumulator[BinaryState]):
     def _review_stage(self) -> None:
         self._tally, self._stage = self._stage.reviewed(self._tally)
 
-    def _settled_tally(self) -> Tally:
+    def _settled_tally(self) -> Summary:
         if self._stage.rows:
-            self._tally, self._stage = self._stage.settled_into(self._tally), Stage()
+            self._tally, self._stage = self._stage.settled_into(self._tally), Stage(self._max_bins)
         return self._tally
 
     def _set_negative(self, negative: Label | None) -> None:
@@ -216,12 +223,12 @@ class BinaryMetrics(Accumulator[BinaryState]):
         return BinaryState(self._settled_tally(), self._negative)
 
     def _restore(self, state: BinaryState) -> None:
-        self._tally, self._stage = state.tally, Stage()
+        self._tally, self._stage = state.tally, Stage(self._max_bins)
         self._set_negative(state.negative)
 
     def _combine(self, states: Sequence[BinaryState]) -> BinaryState:
         negative = self._labels.shared_negative([state.negative for state in states])
-        return BinaryState(merge_tallies([state.tally for state in states]), negative)
+        return BinaryState(merge_summaries([s.tally for s in states], self._max_bins), negative)
 
     def _same(self, state: BinaryState, other: BinaryState) -> bool:
-        return state.negative == other.negative and state.tally.same_as(other.tally)
+        return state.negative == other.negative and same_rows(state.tally, other.tally)

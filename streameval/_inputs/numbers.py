@@ -12,6 +12,7 @@ from streameval._inputs.column import Column, shown
 
 # Low enough that no sum of weights overflows.
 MAX_WEIGHT = 1e250
+MIN_BINS = 16
 
 
 def read_scores(column: Column) -> NDArray[np.floating[Any]]:
@@ -45,6 +46,18 @@ def read_number(name: str, value: object, *, allow_infinite: bool = False) -> fl
     if math.isnan(number) or (math.isinf(number) and not allow_infinite):
         raise ValueError(f"{name} is {shown(value)}: it must be a finite number, such as 0.5.")
     return number + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def read_max_bins(value: object) -> int | None:
+    if value is None:
+        return None
+    count = to_plain(value)
+    problem = f"max_bins is {shown(value)}: it must be an integer from {MIN_BINS} up, or None."
+    if type(count) is not int:
+        raise TypeError(problem)
+    if count < MIN_BINS:
+        raise ValueError(problem)
+    return count
 
 
 def read_beta(value: object) -> float:

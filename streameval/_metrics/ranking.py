@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._metrics.counts import ratio
-from streameval._state.pairs import Pairs
+from streameval._state.pairs import Pairs, weighted_mean
 from streameval._state.run import Masses
 from streameval._state.table import ScoreTable
 
@@ -35,7 +35,7 @@ def roc_auc(pairs: Pairs) -> float:
 
 
 def roc_curve(table: ScoreTable) -> RocCurve:
-    tp, fp = _sweep(table)
+    tp, fp = sweep(table)
     return RocCurve(
         _frozen(np.append(0.0, _share_of_last(fp))),
         _frozen(np.append(0.0, _share_of_last(tp))),
@@ -44,9 +44,9 @@ def roc_curve(table: ScoreTable) -> RocCurve:
 
 
 def pr_curve(table: ScoreTable) -> PrCurve:
-    tp, fp = _sweep(table)
+    tp, fp = sweep(table)
     return PrCurve(
-        _frozen(_precisions(tp, fp)),
+        _frozen(precisions(tp, fp)),
         _frozen(_share_of_last(tp)),
         _frozen(table.scores[::-1].astype(np.float64)),
     )
@@ -54,20 +54,20 @@ def pr_curve(table: ScoreTable) -> PrCurve:
 
 def average_precision(table: ScoreTable) -> float:
     """The mean, over the positives, of the precision at each one's own score."""
-    gains = table.positives[::-1]
-    if not gains.any():
-        return math.nan
-    with np.errstate(under="ignore"):
-        scaled = gains / gains.max()
-        return ratio((scaled * _precisions(*_sweep(table))).sum(), scaled.sum())
+    return mean_over_positives(table, precisions(*sweep(table)))
 
 
-def _sweep(table: ScoreTable) -> tuple[Masses, Masses]:
+def mean_over_positives(table: ScoreTable, descending: Floats) -> float:
+    """The mean of one value per bin, weighted by the bin's positives."""
+    return weighted_mean(descending, table.positives[::-1]) if table.positives.any() else math.nan
+
+
+def sweep(table: ScoreTable) -> tuple[Masses, Masses]:
     """True and false positives with each score as the threshold, highest first."""
     return table.positives[::-1].cumsum(), table.negatives[::-1].cumsum()
 
 
-def _precisions(tp: Masses, fp: Masses) -> Floats:
+def precisions(tp: Masses, fp: Masses) -> Floats:
     return _divide(tp, tp + fp)
 
 

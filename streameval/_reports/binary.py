@@ -4,18 +4,19 @@ import math
 from functools import cached_property
 
 from streameval._inputs.numbers import read_number
+from streameval._metrics import bounds, ranking
 from streameval._metrics import counts as metrics
-from streameval._metrics import ranking
 from streameval._metrics.counts import Metric
-from streameval._reports.layout import Page, format_mass, format_share
+from streameval._reports.layout import Page, format_bounds, format_mass, format_share
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
 from streameval._state.confusion import Confusion
+from streameval._state.summary import Summary
 from streameval._state.tally import Tally
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
+_BOUNDED = ("roc_auc", "average_precision")
 _SUMMARY = (
-    "roc_auc",
-    "average_precision",
+    *_BOUNDED,
     "accuracy",
     "balanced_accuracy",
     "specificity",
@@ -41,11 +42,12 @@ class BinaryReport(PrecisionRecall):
     (0.875, 1.0, 0.75)
     """
 
-    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *_SUMMARY)
-    _tally: Tally
+    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *_SUMMARY, "exact")
+    _tally: Summary
+    _origin: Summary  # At the accumulator's own threshold, where binned counts are exact too.
 
-    def __init__(self, tally: Tally) -> None:
-        self.__dict__["_tally"] = tally
+    def __init__(self, tally: Summary, origin: Summary) -> None:
+        self.__dict__.update(_tally=tally, _origin=origin)
 
     def _evaluate(self, metric: Metric) -> float:
         return metric(self._tally.confusion)
@@ -154,6 +156,33 @@ class BinaryReport(PrecisionRecall):
         """The step-wise area under the PR curve. One sweep of the histogram, on first use."""
         return ranking.average_precision(self._tally.table())
 
+    @property
+    def exact(self) -> bool:
+        """False once `max_bins` has joined scores. AUC, AP and the curves are then estimates."""
+        return isinstance(self._tally, Tally)
+
+    @cached_property
+    def roc_auc_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact AUC. One sweep of the bins, on first use.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics(max_bins=16, threshold=50)
+        >>> metrics.update([0, 1] * 50, range(100))
+        >>> low, high = metrics.compute().roc_auc_bounds
+        >>> low < 0.51 < high
+        True
+        """
+        if self.exact:
+            return bounds.Bounds(self.roc_auc, self.roc_auc)
+        return bounds.roc_auc_bounds(self._tally.table(), self.n)
+
+    @cached_property
+    def average_precision_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact average precision. One sweep."""
+        if self.exact:
+            return bounds.Bounds(self.average_precision, self.average_precision)
+        return bounds.average_precision_bounds(self._tally.table(), self.n)
+
     def roc_curve(self) -> ranking.RocCurve:
         """`(fpr, tpr, thresholds)`: `(0, 0, inf)`, then each distinct score, highest first.
 
@@ -191,6 +220,9 @@ class BinaryReport(PrecisionRecall):
     def at(self, threshold: float) -> "BinaryReport":
         """The report of the same rows at another threshold. O(log² n); with weights, O(n).
 
+        Unless the report is `exact`, a threshold that would split a bin moves down to the
+        bin's lowest score, and the new report's `threshold` says where.
+
         >>> import streameval as se
         >>> metrics = se.BinaryMetrics()
         >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
@@ -198,7 +230,7 @@ class BinaryReport(PrecisionRecall):
         1.0
         """
         checked = read_number("threshold", threshold, allow_infinite=True)
-        return BinaryReport(self._tally.at(checked))
+        return BinaryReport(self._origin.at(checked), self._origin)
 
     def to_dict(self) -> dict[str, float | None]:
         """Every scalar, flat and fit for JSON: NaN and infinity are None.
@@ -213,6 +245,8 @@ class BinaryReport(PrecisionRecall):
         (1.0, None)
         """
         values = self._values()
+        for name in (f"{metric}_bounds" for metric in _BOUNDED):
+            values |= {f"{name}/{end}": v for end, v in getattr(self, name)._asdict().items()}
         for part in _PARTS:
             values |= {f"{part}/{name}": v for name, v in getattr(self, part)._values().items()}
         return {key: value if math.isfinite(value) else None for key, value in values.items()}
@@ -220,7 +254,7 @@ class BinaryReport(PrecisionRecall):
     def __repr__(self) -> str:
         return (
             f"BinaryReport(n={self.n}, threshold={self.threshold}, "
-            f"f1={self.f1}, roc_auc={self.roc_auc})"
+            f"f1={self.f1}, roc_auc={self.roc_auc}, exact={self.exact})"
         )
 
     def __str__(self) -> str:
@@ -231,10 +265,10 @@ class BinaryReport(PrecisionRecall):
 
     def _page(self) -> Page:
         title = f"{self.n:,} row{'' if self.n == 1 else 's'}"
-        if self._tally.weighted:
+        if self._tally.confusion.weighted:
             title += f" of total weight {format_mass(self.total_weight)}"
-        summary = [("metric", "value")]
-        summary += [(name, format_share(getattr(self, name))) for name in _SUMMARY]
+        summary = [["metric", "value"]]
+        summary += [[name, format_share(getattr(self, name))] for name in _SUMMARY]
         classes = [["class", *ClassReport._FIELDS]]
         for name in _PARTS:
             part = getattr(self, name)
@@ -250,4 +284,13 @@ class BinaryReport(PrecisionRecall):
             for name, counts in zip(_CLASSES, self._classes, strict=True)
             if self.n and not metrics.is_averaged(counts)
         ]
+        if not self.exact:
+            summary[0].append("bounds")
+            for row in summary[1:]:
+                is_bounded = row[0] in _BOUNDED
+                row.append(format_bounds(*getattr(self, f"{row[0]}_bounds")) if is_bounded else "")
+            notes.append(
+                f"Scores are gathered in {len(self._tally.table().scores):,} bins, so the values "
+                "with bounds and the curves are estimates. The rest is exact."
+            )
         return Page(f"{title}, threshold {self.threshold}", [summary, classes, matrix], notes)

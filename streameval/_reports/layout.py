@@ -3,6 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple, TypeAlias
 
 Grid: TypeAlias = Sequence[Sequence[str]]
@@ -15,6 +16,16 @@ def format_share(value: float) -> str:
     if 0 < abs(value) < 5e-5:
         return f"{value:.1e}"
     return ">0.9999" if 0.99995 <= value < 1 else f"{value:.4f}"
+
+
+def format_bounds(low: float, high: float) -> str:
+    """Six decimals, rounded outward so that they still hold."""
+    if math.isnan(low):
+        return "undefined"
+    step = Decimal("0.000001")
+    down, up = Context(rounding=ROUND_FLOOR, prec=9), Context(rounding=ROUND_CEILING, prec=9)
+    ends = down.quantize(Decimal.from_float(low), step), up.quantize(Decimal.from_float(high), step)
+    return "{} to {}".format(*ends)
 
 
 def format_mass(value: float) -> str:

@@ -23,13 +23,17 @@ class Confusion(NamedTuple):
     def total(self) -> Mass:
         return self.positives + self.negatives
 
+    @property
+    def weighted(self) -> bool:
+        return isinstance(self.total, float)
+
     def plus(self, other: "Confusion") -> "Confusion":
         tp, fp, tn, fn = other
         return Confusion(self.tp + tp, self.fp + fp, self.tn + tn, self.fn + fn)
 
     def uniform(self) -> "Confusion":
         """All four as floats if any is one, whichever classes the weighted rows fell in."""
-        return Confusion(*map(float, self)) if isinstance(self.total, float) else self
+        return Confusion(*map(float, self)) if self.weighted else self
 
     def swapped(self) -> "Confusion":
         """The same rows, with the other class as the positive one."""

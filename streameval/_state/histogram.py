@@ -34,7 +34,7 @@ class Histogram(NamedTuple):
         """The runs, with `recent` as one more."""
         if not self.recent:
             return self.runs
-        return (*self.runs, Run(np.frombuffer(self.recent), len(self.recent)))
+        return (*self.runs, Run(np.frombuffer(self.recent)))
 
     def with_run(self, run: Run) -> "Histogram":
         older, merging, size = list(self.runs), [run], len(run)
@@ -67,8 +67,3 @@ class Histogram(NamedTuple):
             rank += run.doubled_rank(score)
             total += run.total
         return rank, total
-
-    def split_at(self, threshold: float) -> tuple[Mass, Mass]:
-        """The mass below `threshold`, and the mass at or above it."""
-        splits = [run.split_at(threshold) for run in self.all_runs()]
-        return sum(below for below, _ in splits), sum(above for _, above in splits)

@@ -9,8 +9,9 @@ import numpy as np
 
 from streameval._state import threads
 from streameval._state.histogram import Histogram
-from streameval._state.run import Mass, Run
+from streameval._state.run import Mass, Masses, Run
 from streameval._state.search import tie_ranges
+from streameval._state.table import ScoreTable
 
 # Queries are looked up this many at a time, so that their part of a run stays in cache.
 SEARCH_BLOCK = 1 << 16
@@ -47,6 +48,17 @@ def pairs_between(positives: Run, negatives: Run) -> Pairs:
     return _look_up(negatives, positives).swapped()
 
 
+def pairs_in_table(table: ScoreTable, mixed_points: int = 1) -> Pairs:
+    """All its pairs, one that lies within a bin of mixed scores earning `mixed_points`."""
+    cumulative = np.append(0, table.negatives.cumsum())
+    below, not_above = cumulative[:-1], cumulative[1:]
+    if mixed_points == 0:
+        not_above = np.where(table.is_mixed, below, not_above)
+    elif mixed_points == 2:
+        below = np.where(table.is_mixed, not_above, below)
+    return _weigh(table.positives, below, not_above, cumulative.item(-1))
+
+
 def sum_pairs(parts: Iterable[Pairs]) -> Pairs:
     return reduce(Pairs.plus, parts)
 
@@ -64,21 +76,31 @@ def _look_up(queries: Run, rivals: Run) -> Pairs:
 def _look_up_block(queries: Run, block: slice, rivals: Run) -> Pairs:
     left, right = tie_ranges(rivals.scores, rivals.fence, queries.scores[block])
     if queries.cumulative is None and rivals.cumulative is None:
-        return Pairs(int(np.add.reduce(left + right)), 2 * len(left) * rivals.rows)
-    masses = queries.masses(block)
+        return Pairs(int(np.add.reduce(left + right)), 2 * len(left) * len(rivals))
     below, not_above = rivals.mass_before(left), rivals.mass_before(right)
-    if queries.weights is None and rivals.weights is None:
-        possible = 2 * int(masses.sum()) * rivals.rows
-        if possible >= 1 << 63:
+    return _weigh(queries.masses(block), below, not_above, rivals.total)
+
+
+def _weigh(masses: Masses, below: Masses, not_above: Masses, rivals: Mass) -> Pairs:
+    """Each entry earns a point per rival below it, and another per rival not above it."""
+    at_stake = 2 * _exact(masses.sum().item()) * _exact(rivals)
+    if not at_stake:
+        return Pairs()
+    if isinstance(at_stake, int):
+        if at_stake >= 1 << 63:
             masses = masses.astype(object)
-        return Pairs(int(masses.dot(below)) + int(masses.dot(not_above)), possible)
+        return Pairs(int(masses.dot(below)) + int(masses.dot(not_above)), at_stake)
     # In shares of at most 1 nothing overflows, and a clean sweep or a full tie is exact.
     with np.errstate(under="ignore"):
+        won = np.add(below, not_above, dtype=np.float64) / (2.0 * rivals)
+    return Pairs(Fraction(weighted_mean(won, masses)) * at_stake, at_stake)
+
+
+def weighted_mean(shares: Masses, masses: Masses) -> float:
+    """Scales the masses first, so that tiny ones do not underflow. One must be above zero."""
+    with np.errstate(under="ignore"):
         scaled = masses / masses.max()
-        won = np.add(below, not_above, dtype=np.float64) / (2.0 * rivals.total)
-        share = Fraction((scaled * won).sum() / scaled.sum())
-    at_stake = 2 * _exact(masses.sum().item()) * _exact(rivals.total)
-    return Pairs(share * at_stake, at_stake)
+        return float((scaled * shares).sum() / scaled.sum())
 
 
 def _exact(mass: Mass) -> int | Fraction:

@@ -27,21 +27,19 @@ class Run:
       cumulative sums would lose a small weight that follows a large one.
     """
 
-    __slots__ = ("cumulative", "fence", "rows", "scores", "total", "weights")
+    __slots__ = ("cumulative", "fence", "scores", "total", "weights")
 
     def __init__(
         self,
         scores: Scores,
-        rows: int,
         cumulative: Masses | None = None,
         weights: Masses | None = None,
     ) -> None:
         self.scores = scores
-        self.rows = rows
         self.cumulative = cumulative
         self.weights = weights
         self.fence = build_fence(scores) if cumulative is None else None
-        self.total: Mass = rows if cumulative is None else cumulative.item(-1)
+        self.total: Mass = len(scores) if cumulative is None else cumulative.item(-1)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -85,19 +83,26 @@ def unweighted_run(ascending: Scores) -> Run:
     """A run of one row per score, counted if that takes less memory."""
     rows = len(ascending)
     if rows < FOLD_FROM:
-        return Run(ascending, rows)
-    is_first = _first_of_ties(ascending)
+        return Run(ascending)
+    is_first = first_of_ties(ascending)
     counted_bytes = np.count_nonzero(is_first) * (ascending.itemsize + _count_type(rows).itemsize)
     if counted_bytes >= ascending.nbytes:
-        return Run(ascending, rows)
+        return Run(ascending)
     starts = is_first.nonzero()[0]
-    return Run(ascending[starts], rows, np.append(starts, rows).astype(_count_type(rows)))
+    return Run(ascending[starts], np.append(starts, rows).astype(_count_type(rows)))
 
 
 def weighted_run(scores: Scores, weights: Masses) -> Run:
     """A run from scores in any order and their weights."""
     order = sorting_order(scores)
-    return _fold(scores[order], weights[order], len(scores))
+    return _fold(scores[order], weights[order])
+
+
+def run_of_masses(ascending: Scores, masses: Masses) -> Run:
+    """A run from distinct scores and their masses, none of them zero."""
+    if masses.dtype.kind != "f" and masses.sum() <= 2 * len(masses):
+        return unweighted_run(ascending.repeat(masses))
+    return _fold(ascending, masses)
 
 
 def merge_runs(runs: Sequence[Run]) -> Run:
@@ -109,27 +114,27 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     scores = np.concatenate([run.scores for run in runs])
     masses = np.concatenate([run.masses(slice(0, len(run))) for run in runs])
     order = scores.argsort(kind="stable")
-    return _fold(scores[order], masses[order], sum(run.rows for run in runs))
+    return _fold(scores[order], masses[order])
 
 
 def sum_ties(ascending: Scores, *columns: Masses) -> tuple[Scores, list[Masses]]:
     """The distinct scores, and each column summed over equal scores."""
-    is_first = _first_of_ties(ascending)
+    is_first = first_of_ties(ascending)
     if is_first.all():
         return ascending, list(columns)
     starts = is_first.nonzero()[0]
     return ascending[starts], [np.add.reduceat(column, starts) for column in columns]
 
 
-def _fold(ascending: Scores, masses: Masses, rows: int) -> Run:
+def _fold(ascending: Scores, masses: Masses) -> Run:
     scores, (masses,) = sum_ties(ascending, masses)
     weighted = masses.dtype.kind == "f"
-    cumulative = np.zeros(len(scores) + 1, np.float64 if weighted else _count_type(rows))
+    cumulative = np.zeros(len(scores) + 1, np.float64 if weighted else _count_type(masses.sum()))
     np.cumsum(masses, dtype=cumulative.dtype, out=cumulative[1:])
-    return Run(scores, rows, cumulative, masses if weighted else None)
+    return Run(scores, cumulative, masses if weighted else None)
 
 
-def _first_of_ties(ascending: Scores) -> NDArray[np.bool_]:
+def first_of_ties(ascending: NDArray[Any]) -> NDArray[np.bool_]:
     is_first = np.empty(len(ascending), bool)
     is_first[:1] = True
     np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])

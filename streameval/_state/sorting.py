@@ -16,6 +16,13 @@ Indices: TypeAlias = NDArray[np.intp]
 BLOCK = 1 << 15
 
 
+def narrowed(scores: Scores) -> Scores:
+    """As float32, which sorts faster in half the memory, if that loses nothing."""
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = scores.astype(np.float32)
+    return narrow if (narrow == scores).all() else scores
+
+
 def sort_together(chunks: Sequence[Scores]) -> Scores:
     """A new sorted array of all the chunks' scores."""
     scores = _concatenate(chunks)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from streameval._state.repeats import estimate_distinct
 from streameval._state.run import Masses, Run, unweighted_run, weighted_run
-from streameval._state.sorting import Scores, sort_together
+from streameval._state.sorting import Scores, narrowed, sort_together
+from streameval._state.summary import Summary, within_cap
 from streameval._state.tally import Tally
 
 FIRST_REVIEW = 1 << 18
+MIN_CAPPED_ROOM = 1 << 14
 # A smaller batch would spend more on two arrays' headers than on splitting it later.
 SMALLEST_CHUNK = 512
 # Up to here, adding rows one by one beats a round of NumPy calls.
@@ -37,6 +39,7 @@ class Stage:
     __slots__ = (
         "chunks",
         "events",
+        "max_bins",
         "packed_flags",
         "packed_scores",
         "room",
@@ -44,9 +47,10 @@ class Stage:
         "weighted_events",
     )
 
-    def __init__(self) -> None:
+    def __init__(self, max_bins: int | None) -> None:
+        self.max_bins = max_bins
         self.rows = 0
-        self.room = FIRST_REVIEW
+        self.room = FIRST_REVIEW if max_bins is None else min(FIRST_REVIEW, _row_limit(max_bins))
         self.events = (array("d"), array("d"))
         self.weighted_events = (array("d"), array("d"))  # score, weight, score, weight, ...
         self.packed_flags = bytearray()
@@ -71,51 +75,70 @@ class Stage:
         self, is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None
     ) -> None:
         rows = len(scores)
-        if weights is None and rows < SMALLEST_CHUNK:
-            self.add_packed(is_positive.tobytes(), scores.astype(np.float64).tobytes())
-        else:
+        if rows >= SMALLEST_CHUNK:
             self.chunks += _split(is_positive, scores, weights)
             self.rows += rows
+        elif weights is None:
+            self.add_packed(is_positive.tobytes(), scores.astype(np.float64).tobytes())
+        else:
+            pairs = np.column_stack((scores, weights))
+            new_negatives = array("d", pairs[~is_positive].tobytes())
+            new_positives = array("d", pairs[is_positive].tobytes())
+            negatives, positives = self.weighted_events
+            negatives += new_negatives
+            positives += new_positives
+            self.rows += rows
 
-    def reviewed(self, tally: Tally) -> tuple[Tally, "Stage"]:
+    def reviewed(self, summary: Summary) -> tuple[Summary, "Stage"]:
         """The same rows, with room for more.
 
         While most waiting scores differ, sorting would save no memory. They then wait
         on, so that one sort at the next read does all the work and nothing is merged.
         """
-        stage = Stage()
-        stage.rows, stage.room = self.rows, 2 * self.rows
+        limit = sys.maxsize if self.max_bins is None else _row_limit(self.max_bins)
+        stage = Stage(self.max_bins)
+        stage.rows, stage.room = self.rows, min(2 * self.rows, limit)
         stage.chunks = self._all_chunks()
-        if 2 * estimate_distinct([chunk.scores for chunk in stage.chunks]) > stage.rows:
-            return tally, stage
-        return stage.settled_into(tally), Stage()
+        scores = [chunk.scores for chunk in stage.chunks]
+        if stage.rows < limit and 2 * estimate_distinct(scores) > stage.rows:
+            return summary, stage
+        return stage.settled_into(summary), Stage(self.max_bins)
 
-    def settled_into(self, tally: Tally) -> Tally:
-        """The tally with the waiting rows added. The stage is left as it was."""
+    def settled_into(self, summary: Summary) -> Summary:
+        """The summary with the waiting rows added. The stage is left as it was."""
         negatives, positives = self.events
-        if self.rows <= FEW_ROWS and self.rows == len(negatives) + len(positives):
+        if FEW_ROWS >= self.rows == len(negatives) + len(positives) and isinstance(summary, Tally):
             for score in negatives:
-                tally = tally.with_row(False, score)
+                summary = summary.with_row(False, score)
             for score in positives:
-                tally = tally.with_row(True, score)
-            return tally
-        runs: dict[bool, list[Run]] = {True: [], False: []}
-        for group in _grouped(self._all_chunks()):
-            runs[group[0].is_positive].append(_sorted_run(group))
-        return tally.with_runs(runs[True], runs[False])
+                summary = summary.with_row(True, score)
+        else:
+            runs: dict[bool, list[Run]] = {True: [], False: []}
+            for group in _grouped(self._all_chunks()):
+                runs[group[0].is_positive].append(_sorted_run(group))
+            summary = summary.with_runs(runs[True], runs[False], self.rows)
+        return within_cap(summary, self.max_bins)
 
     def _all_chunks(self) -> list[Chunk]:
-        """Every waiting row. Buffers are copied: a view would lock them."""
+        """Every waiting row. Buffers are copied: a view would lock them.
+
+        They are narrowed so that one short batch does not widen a float32 stream.
+        """
         chunks = list(self.chunks)
         if self.packed_flags:
-            scores = _narrowed(np.frombuffer(bytes(self.packed_scores)))
+            scores = narrowed(np.frombuffer(bytes(self.packed_scores)))
             chunks += _split(np.frombuffer(bytes(self.packed_flags), bool), scores, None)
         for is_positive in (False, True):
             if events := self.events[is_positive]:
-                chunks.append(Chunk(is_positive, _narrowed(np.array(events))))
+                chunks.append(Chunk(is_positive, narrowed(np.array(events))))
             if events := self.weighted_events[is_positive]:
                 chunks.append(Chunk(is_positive, np.array(events[0::2]), np.array(events[1::2])))
         return chunks
+
+
+def _row_limit(max_bins: int) -> int:
+    """The most rows that wait under a cap: enough to outweigh one pass over the bins."""
+    return max(MIN_CAPPED_ROOM, 8 * max_bins)
 
 
 def _split(is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None) -> list[Chunk]:
@@ -140,10 +163,3 @@ def _sorted_run(group: Sequence[Chunk]) -> Run:
     if weights[0] is None:
         return unweighted_run(sort_together(scores))
     return weighted_run(np.concatenate(scores), np.concatenate(weights))
-
-
-def _narrowed(scores: Scores) -> Scores:
-    """As float32 if that loses nothing, so that a short batch does not widen a float32 stream."""
-    with np.errstate(over="ignore", under="ignore"):
-        narrow = scores.astype(np.float32)
-    return narrow if (narrow == scores).all() else scores

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval._state import threads
 from streameval._state.histogram import Histogram
@@ -11,11 +12,20 @@ from streameval._state.sorting import Scores, score_ranges
 
 
 class ScoreTable(NamedTuple):
-    """Every distinct score as float64, ascending, with each class's mass at it."""
+    """Ascending bins from `scores` to `highest`, in float64, with each class's mass in them.
+
+    In an exact table every bin is one distinct score.
+    """
 
     scores: Scores
+    highest: Scores
     positives: Masses
     negatives: Masses
+
+    @property
+    def is_mixed(self) -> NDArray[np.bool_]:
+        """Which bins hold more than one score."""
+        return np.not_equal(self.scores, self.highest)
 
     def same_as(self, other: "ScoreTable") -> bool:
         return all(map(np.array_equal, self, other))
@@ -26,9 +36,9 @@ def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:
     positive_runs = positives.all_runs()
     runs = positive_runs + negatives.all_runs()
     if not runs:
-        return ScoreTable(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
+        return ScoreTable(np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
 
-    def tabulate_range(pieces: list[slice]) -> ScoreTable:
+    def tabulate_range(pieces: list[slice]) -> list[Masses]:
         parts = list(zip(runs, pieces, strict=True))
         scores = np.concatenate([run.scores[piece] for run, piece in parts], dtype=np.float64)
         scores += 0.0  # Turns -0.0 into 0.0.
@@ -38,8 +48,9 @@ def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:
         positive_masses = masses * (order < positive_entries)
         masses -= positive_masses
         distinct, columns = sum_ties(scores[order], positive_masses, masses)
-        return ScoreTable(distinct, *columns)
+        return [distinct, *columns]
 
     ranges = score_ranges([run.scores for run in runs])
     tables = threads.map_threaded(tabulate_range, ranges, sum(map(len, runs)))
-    return ScoreTable(*map(np.concatenate, zip(*tables, strict=True)))
+    scores, *masses = map(np.concatenate, zip(*tables, strict=True))
+    return ScoreTable(scores, scores, *masses)

@@ -6,11 +6,8 @@ from typing import NamedTuple
 from streameval._state.confusion import Confusion
 from streameval._state.histogram import Histogram
 from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, sum_pairs
-from streameval._state.run import Run, merge_runs
+from streameval._state.run import Mass, Run, merge_runs
 from streameval._state.table import ScoreTable, tabulate
-
-# Counts are held in int64. Half its range is left for the rows that follow a merge.
-MAX_ROWS = 1 << 62
 
 
 class Tally(NamedTuple):
@@ -32,8 +29,9 @@ class Tally(NamedTuple):
         return self.positives.nbytes + self.negatives.nbytes
 
     @property
-    def weighted(self) -> bool:
-        return isinstance(self.confusion.total, float)
+    def entries(self) -> int:
+        """At least the number of distinct scores."""
+        return sum(map(len, self.positives.all_runs() + self.negatives.all_runs()))
 
     def lies_within(self, low: float, high: float) -> bool:
         positives, negatives = self.positives, self.negatives
@@ -47,17 +45,12 @@ class Tally(NamedTuple):
     def table(self) -> ScoreTable:
         return tabulate(self.positives, self.negatives)
 
-    def same_as(self, other: "Tally") -> bool:
-        is_alike = self.rows == other.rows and self.weighted == other.weighted
-        return is_alike and self.table().same_as(other.table())
-
     def at(self, threshold: float) -> "Tally":
         """The same rows, counted at another threshold."""
         if threshold == self.threshold:
             return self
-        fn, tp = self.positives.split_at(threshold)
-        tn, fp = self.negatives.split_at(threshold)
-        return self._replace(threshold=threshold, confusion=Confusion(tp, fp, tn, fn).uniform())
+        confusion = confusion_of(self.positives.all_runs(), self.negatives.all_runs(), threshold)
+        return self._replace(threshold=threshold, confusion=confusion)
 
     def with_row(self, is_positive: bool, score: float) -> "Tally":
         """Add one unweighted row, without the fixed cost of NumPy's calls."""
@@ -73,35 +66,35 @@ class Tally(NamedTuple):
             negatives = negatives.with_score(score)
         return Tally(threshold, rows + 1, confusion, pairs, positives, negatives)
 
-    def with_runs(self, new_positives: Sequence[Run], new_negatives: Sequence[Run]) -> "Tally":
-        """Add rows, counting only the pairs that they form."""
-        threshold, rows, confusion, pairs, positives, negatives = self
-        parts = [pairs]
-        if new_negatives:
-            run = merge_runs(new_negatives)
-            tn, fp = run.split_at(threshold)
-            rows, confusion = rows + run.rows, confusion.plus(Confusion(tn=tn, fp=fp))
-            parts += [pairs_between(rivals, run) for rivals in positives.all_runs()]
-            negatives = negatives.with_run(run)
-        if new_positives:
-            run = merge_runs(new_positives)
-            fn, tp = run.split_at(threshold)
-            rows, confusion = rows + run.rows, confusion.plus(Confusion(fn=fn, tp=tp))
-            parts += [pairs_between(run, rivals) for rivals in negatives.all_runs()]
-            positives = positives.with_run(run)
-        return Tally(threshold, rows, confusion.uniform(), sum_pairs(parts), positives, negatives)
-
-
-def merge_tallies(tallies: Sequence[Tally]) -> Tally:
-    """All their rows. The largest is kept as it is, and the rest join it as new rows."""
-    rows = sum(tally.rows for tally in tallies)
-    if rows > MAX_ROWS:
-        raise ValueError(
-            f"cannot merge: {rows} rows are past the limit of 2**62. "
-            "Check that no accumulator is merged more than once."
+    def with_runs(self, positives: Sequence[Run], negatives: Sequence[Run], rows: int) -> "Tally":
+        """Add that many rows, counting only the pairs that they form."""
+        confusion = self.confusion.plus(confusion_of(positives, negatives, self.threshold))
+        pairs, all_positives, all_negatives = [self.pairs], self.positives, self.negatives
+        if negatives:
+            run = merge_runs(negatives)
+            pairs += [pairs_between(rivals, run) for rivals in all_positives.all_runs()]
+            all_negatives = all_negatives.with_run(run)
+        if positives:
+            run = merge_runs(positives)
+            pairs += [pairs_between(run, rivals) for rivals in all_negatives.all_runs()]
+            all_positives = all_positives.with_run(run)
+        return Tally(
+            self.threshold,
+            self.rows + rows,
+            confusion.uniform(),
+            sum_pairs(pairs),
+            all_positives,
+            all_negatives,
         )
-    *others, largest = sorted(tallies, key=lambda tally: tally.nbytes)
-    return largest.with_runs(
-        [run for tally in others for run in tally.positives.all_runs()],
-        [run for tally in others for run in tally.negatives.all_runs()],
-    )
+
+
+def confusion_of(positives: Sequence[Run], negatives: Sequence[Run], threshold: float) -> Confusion:
+    tp: Mass = 0
+    fp = tn = fn = tp
+    for run in positives:
+        below, above = run.split_at(threshold)
+        fn, tp = fn + below, tp + above
+    for run in negatives:
+        below, above = run.split_at(threshold)
+        tn, fp = tn + below, fp + above
+    return Confusion(tp, fp, tn, fn).uniform()

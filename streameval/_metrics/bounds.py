@@ -1,0 +1,58 @@
+"""Intervals that contain the exact AUC and average precision, whatever the order within bins."""
+
+import math
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from streameval._metrics.ranking import mean_over_positives, precisions, roc_auc, sweep
+from streameval._state.pairs import pairs_in_table
+from streameval._state.table import ScoreTable
+
+
+class Bounds(NamedTuple):
+    """The exact value lies in `[low, high]`. Both are NaN if it is undefined."""
+
+    low: float
+    high: float
+
+
+def roc_auc_bounds(table: ScoreTable, rows: int) -> Bounds:
+    """In a bin of mixed scores, the positives lose all its pairs at worst and win them at best."""
+    low, high = (roc_auc(pairs_in_table(table, mixed_points=points)) for points in (0, 2))
+    return _widened(low, high, table, rows)
+
+
+def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
+    """Bounds each bin's mean precision. It has p positives and q negatives, with T and F above.
+
+    At best its positives tie ahead of its negatives: (T + p) / (T + p + F). At worst they
+    follow the negatives, finely divided: 1 - (F + q) / p * ln(1 + p / (T + F + q)).
+    """
+    tp, fp = sweep(table)
+    as_tie = precisions(tp, fp)
+    # Shifted and not subtracted, which would cancel small weights away.
+    tp_above, fp_above = np.append(0, tp[:-1]), np.append(0, fp[:-1])
+    gains, ahead = table.positives[::-1], tp_above + fp
+    with np.errstate(all="ignore"):
+        growth = np.clip(gains / ahead, 1e-300, 1e300)
+        worst = np.where(ahead > 0, 1 - fp / ahead * (np.log1p(growth) / growth), 1)
+    is_mixed = table.is_mixed[::-1] & (gains > 0)
+    low, high = (
+        mean_over_positives(table, np.where(is_mixed, extreme, as_tie))
+        for extreme in (worst, precisions(tp, fp_above))
+    )
+    return _widened(low, high, table, rows)
+
+
+def _widened(low: float, high: float, table: ScoreTable, rows: int) -> Bounds:
+    """Outward by more than rounding can have moved them, within [0, 1].
+
+    Integer counts round only in the last few steps. Weights round once per row added.
+    """
+    if math.isnan(low):
+        return Bounds(low, high)
+    roundings = 64 + (4 * rows if table.positives.dtype.kind == "f" else 0)
+    slack = roundings * sys.float_info.epsilon
+    return Bounds(max(low - slack, 0.0), min(high + slack, 1.0))

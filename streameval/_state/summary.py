@@ -1,0 +1,63 @@
+"""The rows of a binary task, exact or binned, and the steps that treat both alike."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TypeAlias
+
+from streameval._state.bins import BinnedTally, fit
+from streameval._state.confusion import Confusion
+from streameval._state.tally import Tally
+
+Summary: TypeAlias = Tally | BinnedTally
+
+# Counts are held in int64. Half its range is left for the rows that follow a merge.
+MAX_ROWS = 1 << 62
+
+
+def within_cap(summary: Summary, max_bins: int | None) -> Summary:
+    """Binned, if and only if the distinct scores outnumber the cap."""
+    if max_bins is None or isinstance(summary, BinnedTally) or summary.entries <= max_bins:
+        return summary
+    table = summary.table()
+    if len(table.scores) <= max_bins:
+        return summary
+    shift, bins = fit([table], 0, max_bins)
+    return BinnedTally(summary.threshold, summary.rows, summary.confusion, max_bins, shift, bins)
+
+
+def merge_summaries(parts: Sequence[Summary], max_bins: int | None) -> Summary:
+    """All their rows. One part is kept as it is, and the rest join it as new rows."""
+    rows = sum(part.rows for part in parts)
+    if rows > MAX_ROWS:
+        raise ValueError(
+            f"cannot merge: {rows} rows are past the limit of 2**62. "
+            "Check that no accumulator is merged more than once."
+        )
+    exact = sorted((part for part in parts if isinstance(part, Tally)), key=lambda t: t.entries)
+    binned = sorted((part for part in parts if not isinstance(part, Tally)), key=lambda t: t.shift)
+    merged: Summary
+    if binned:
+        coarsest = binned.pop()
+        merged = coarsest.with_tables(
+            [part.bins for part in binned],
+            reduce(Confusion.plus, (part.confusion for part in binned), Confusion()),
+            sum(part.rows for part in binned),
+        )
+    else:
+        merged = exact.pop()
+    merged = merged.with_runs(
+        [run for part in exact for run in part.positives.all_runs()],
+        [run for part in exact for run in part.negatives.all_runs()],
+        sum(part.rows for part in exact),
+    )
+    return within_cap(merged, max_bins)
+
+
+def same_rows(summary: Summary, other: Summary) -> bool:
+    """An exact summary's counts follow from its table, up to the order of rounding."""
+    return (
+        summary.rows == other.rows
+        and summary.confusion.weighted == other.confusion.weighted
+        and (isinstance(summary, Tally) or summary.confusion == other.confusion)
+        and summary.table().same_as(other.table())
+    )
