@@ -1,6 +1,7 @@
 """The promises that every accumulator keeps. A new one joins by adding to `CASES`."""
 
 import copy
+import pickle
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,7 @@ def close(values):
 
 def assert_same_results(accumulator, expected):
     assert accumulator == expected
+    assert accumulator.to_bytes() == expected.to_bytes()
     assert accumulator.compute().to_dict() == close(expected.compute().to_dict())
 
 
@@ -86,6 +88,39 @@ def test_later_calls_never_change_a_report(case, limits, data, random):
         feed(accumulator, batch, random).compute()
     accumulator.merge(accumulator).reset()
     assert unread.to_dict() == close(feed(case.build(), before).compute().to_dict())
+
+
+def through_state_dict(accumulator):
+    restored = accumulator.copy().merge(accumulator)  # Loading replaces these rows.
+    restored.load_state_dict(accumulator.state_dict())
+    return restored
+
+
+@given(data=st.data(), random=seeds)
+def test_a_restored_accumulator_carries_on(case, limits, tmp_path, data, random):
+    def through_file(accumulator):
+        accumulator.save(tmp_path / "state")
+        return se.load(tmp_path / "state")
+
+    trips = [
+        through_file,
+        through_state_dict,
+        lambda accumulator: se.from_bytes(accumulator.to_bytes()),
+        lambda accumulator: pickle.loads(pickle.dumps(accumulator)),
+    ]
+    rows, restored = data.draw(case.rows), case.build()
+    for batch in cut_up(rows, random):
+        restored = random.choice(trips)(feed(restored, batch, random))
+    assert_same_results(restored, feed(case.build(), rows))
+    assert repr(restored) == repr(case.build())
+
+
+def test_a_state_dict_survives_a_torch_checkpoint(case, need, tmp_path):
+    torch = need("torch")
+    accumulator, resumed = feed(case.build(), case.sample), case.build()
+    torch.save({"metrics": accumulator.state_dict()}, tmp_path / "checkpoint.pt")
+    resumed.load_state_dict(torch.load(tmp_path / "checkpoint.pt", weights_only=True)["metrics"])
+    assert resumed == accumulator
 
 
 def test_merging_leaves_the_others_alone(case):
@@ -148,6 +183,8 @@ def test_other_settings_are_refused_by_name(case):
         assert other != case.build()
         with pytest.raises(ValueError, match=f"{name} is .* here, but {value!r} in others.1."):
             accumulator.merge(accumulator.copy(), other)
+        with pytest.raises(ValueError, match=f"{name} is .* here, but {value!r} in state_dict"):
+            accumulator.load_state_dict(other.state_dict())
     with pytest.raises(TypeError, match="list"):
         accumulator.merge([accumulator])
     with pytest.raises(TypeError):

@@ -8,11 +8,17 @@ import streameval as se
 from tests.processes import run_python
 
 PACKAGE = Path(se.__file__).parent
-LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_accumulators"]
+LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_saving", "_accumulators"]
 
 
 def test_the_public_names():
-    assert se.__all__ == ["BinaryMetrics", "BinaryReport", "ScoreScaleWarning"]
+    assert se.__all__ == [
+        "BinaryMetrics",
+        "BinaryReport",
+        "ScoreScaleWarning",
+        "from_bytes",
+        "load",
+    ]
 
 
 def test_imports_point_down_the_layers_and_at_nothing_but_numpy():

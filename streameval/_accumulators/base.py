@@ -1,13 +1,21 @@
-"""What every accumulator does in the same way: locking, merging, copying and comparing."""
+"""What every accumulator does in the same way: locking, merging, copying and saving."""
 
+import io
+import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from streameval._inputs.column import shown
+from streameval._saving.container import Record, impossible, newer, pack_record, read_record
+from streameval._saving.files import write_atomically
+from streameval._saving.summary import Arrays
 
 State = TypeVar("State")
+
+_STATE_KEY = "streameval"
+_SAVED_KINDS: dict[str, type["Accumulator[Any]"]] = {}
 
 
 class Accumulator(ABC, Generic[State]):
@@ -16,12 +24,23 @@ class Accumulator(ABC, Generic[State]):
     No call holds two accumulators' locks at once, so none can deadlock.
     """
 
-    def __init__(self, arguments: dict[str, Any], settings: dict[str, Any]) -> None:
-        """`arguments` rebuild the accumulator; `settings` are the same with defaults filled in."""
-        self._arguments = arguments
-        self._settings = settings
+    _saved_as: str
+    _arguments: dict[str, Any]  # As given: None stands for a default.
+    _settings: dict[str, Any]  # With the defaults filled in.
+
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+        super().__init_subclass__()
+        if saved_as is not None:
+            cls._saved_as, _SAVED_KINDS[saved_as] = saved_as, cls
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
         self._lock = threading.Lock()
+        self._configure(arguments)
         self._restore(self._blank())
+
+    @abstractmethod
+    def _configure(self, arguments: dict[str, Any]) -> None:
+        """Set `_arguments`, `_settings` and whatever follows from them."""
 
     @abstractmethod
     def _blank(self) -> State:
@@ -43,6 +62,14 @@ class Accumulator(ABC, Generic[State]):
     def _same(self, state: State, other: State) -> bool:
         """Whether both hold the same rows."""
 
+    @abstractmethod
+    def _encode(self, state: State) -> tuple[dict[str, Any], Arrays]:
+        """The state as JSON fields and arrays, the same for any two equal states."""
+
+    @abstractmethod
+    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> State:
+        """The reverse of `_encode`, or an error if no state can have given these."""
+
     def _snapshot(self) -> State:
         with self._lock:
             return self._settle()
@@ -60,25 +87,33 @@ class Accumulator(ABC, Generic[State]):
         1.0
         """
         for position, other in enumerate(others):
-            self._require_mergeable(position, other)
+            self._require_alike(other, "merge", f"others[{position}]")
         states = [other._snapshot() for other in others]
         with self._lock:
             self._restore(self._combine([self._settle(), *states]))
+            self._adopt_spelling(others)
         return self
 
-    def _require_mergeable(self, position: int, other: Self) -> None:
-        if type(other) is not type(self):
+    def _require_alike(self, other: "Accumulator[Any]", action: str, source: str) -> None:
+        if getattr(other, "_saved_as", None) != self._saved_as:
             raise TypeError(
-                f"cannot merge others[{position}], a {type(other).__name__}, into a "
-                f"{type(self).__name__}. Pass accumulators of one class, as in merge(*parts)."
+                f"cannot {action}: {source} is a {type(other).__name__}, not a "
+                f"{self._saved_as}. Pass each accumulator on its own, all of one class."
             )
         for name, value in self._settings.items():
             if other._settings[name] != value:
                 raise ValueError(
-                    f"cannot merge: {name} is {shown(value)} here, but "
-                    f"{shown(other._settings[name])} in others[{position}]. "
-                    "Build every part with the same settings, as empty() does."
+                    f"cannot {action}: {name} is {shown(value)} here, but "
+                    f"{shown(other._settings[name])} in {source}. "
+                    "Build both with the same settings, as empty() does."
                 )
+
+    def _adopt_spelling(self, others: Sequence["Accumulator[Any]"]) -> None:
+        """A default that any part spelled out stays so, whatever the order of merging."""
+        for other in others:
+            if other._arguments != self._arguments:
+                given = {name: v for name, v in other._arguments.items() if v is not None}
+                self._configure(self._arguments | given)
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Accumulator):
@@ -121,9 +156,55 @@ class Accumulator(ABC, Generic[State]):
         >>> twin == metrics
         False
         """
+        state = self._snapshot()
         twin = self.empty()
-        twin._restore(self._snapshot())
+        twin._restore(state)
         return twin
+
+    def to_bytes(self) -> bytes:
+        """The whole state with its settings, for `from_bytes`. One sweep of the histogram.
+
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics(max_bins=4096)
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> se.from_bytes(metrics.to_bytes()) == metrics
+        True
+        """
+        fields, arrays = self._encode(self._snapshot())
+        return pack_record(Record(self._saved_as, self._arguments, fields, arrays))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_bytes()` to a file, for `load`. If that fails, the old file stays whole."""
+        write_atomically(path, self.to_bytes())
+
+    def state_dict(self) -> dict[str, bytes]:
+        """The state for a checkpoint. It survives `torch.load(weights_only=True)`.
+
+        >>> import streameval as se
+        >>> metrics, resumed = se.BinaryMetrics(), se.BinaryMetrics()
+        >>> metrics.update(1, 0.9)
+        >>> resumed.load_state_dict(metrics.state_dict())
+        >>> resumed == metrics
+        True
+        """
+        return {_STATE_KEY: self.to_bytes()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replace all rows by those of a `state_dict()` with the same settings."""
+        if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
+            kind = ValueError if isinstance(state_dict, Mapping) else TypeError
+            raise kind(
+                f"state_dict is foreign: it is no mapping with the key {_STATE_KEY!r}. "
+                "Pass what state_dict() returned."
+            )
+        saved = from_bytes(state_dict[_STATE_KEY])
+        self._require_alike(saved, "load", "state_dict")
+        with self._lock:
+            self._restore(saved._snapshot())
+            self._adopt_spelling([saved])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (self.to_bytes(),)
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -145,3 +226,37 @@ class Accumulator(ABC, Generic[State]):
             if value is not None and value is not False
         )
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def from_bytes(data: bytes | bytearray | memoryview) -> Any:
+    """The accumulator that `to_bytes()` wrote, in time and memory that follow the data's size.
+
+    Raises ValueError if the data is truncated, altered, foreign, newer or impossible.
+    """
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"data is {shown(data)}: it must be bytes. For a path, use load().")
+    return _rebuild(read_record(io.BytesIO(data)))
+
+
+# Pickles name this function, and must outlive any move of the internal modules.
+from_bytes.__module__ = "streameval"
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The accumulator that `save()` wrote. It checks the file as `from_bytes` does."""
+    with open(os.fspath(path), "rb") as file:
+        try:
+            return _rebuild(read_record(file))
+        except ValueError as error:
+            raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from error
+
+
+def _rebuild(record: Record) -> Accumulator[Any]:
+    if record.kind not in _SAVED_KINDS:
+        raise newer(f"it holds a {shown(record.kind)}, which this one does not have")
+    try:
+        accumulator = _SAVED_KINDS[record.kind](**record.settings)
+    except (TypeError, ValueError) as error:
+        raise impossible(f"its settings are invalid ({shown(str(error))})") from error
+    accumulator._restore(accumulator._decode(record.fields, record.arrays))
+    return accumulator

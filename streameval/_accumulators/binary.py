@@ -7,8 +7,6 @@ from math import isfinite
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from streameval._accumulators.base import Accumulator
 from streameval._inputs.binary import (
     EVENT_LABELS,
@@ -18,9 +16,12 @@ from streameval._inputs.binary import (
     read_short_rows,
 )
 from streameval._inputs.column import shown
-from streameval._inputs.labels import BinaryLabels, Label, read_label_setting
-from streameval._inputs.numbers import MAX_WEIGHT, read_max_bins, read_number
+from streameval._inputs.labels import BinaryLabels, Label
+from streameval._inputs.numbers import MAX_WEIGHT
+from streameval._inputs.settings import read_binary_arguments, with_binary_defaults
 from streameval._reports.binary import BinaryReport
+from streameval._saving.container import require
+from streameval._saving.summary import Arrays, decode_summary, encode_summary
 from streameval._state.staging import Stage
 from streameval._state.summary import Summary, merge_summaries, same_rows
 from streameval._state.tally import Tally
@@ -35,7 +36,7 @@ class BinaryState(NamedTuple):
     negative: Label | None  # The negative label, once a row has shown it.
 
 
-class BinaryMetrics(Accumulator[BinaryState]):
+class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
     """Exact metrics of a binary classifier, over a stream of labels and scores.
 
     Args:
@@ -67,31 +68,17 @@ class BinaryMetrics(Accumulator[BinaryState]):
         max_bins: int | None = None,
         ignore_label: Label | None = None,
     ) -> None:
-        if not isinstance(logits, bool | np.bool_):
-            raise TypeError(f"logits is {shown(logits)}: it must be True or False.")
-        arguments: dict[str, Any] = {
-            "threshold": None if threshold is None else read_number("threshold", threshold),
-            "pos_label": read_label_setting("pos_label", pos_label),
-            "logits": bool(logits),
-            "max_bins": read_max_bins(max_bins),
-            "ignore_label": read_label_setting("ignore_label", ignore_label),
-        }
-        # `logits` leads, so that a mismatch is not blamed on the threshold it implies.
-        defaults = {"logits": False, "threshold": 0.0 if logits else 0.5, "pos_label": 1}
-        settings: dict[str, Any] = defaults | {
-            name: value
-            for name, value in arguments.items()
-            if value is not None or name not in defaults
-        }
-        if settings["ignore_label"] == settings["pos_label"]:
-            raise ValueError(
-                f"ignore_label is {shown(ignore_label)}, which is also the positive label. "
-                "Change ignore_label or pos_label."
-            )
-        self._labels = BinaryLabels(settings["pos_label"], is_declared=pos_label is not None)
-        self._expects_probabilities = threshold is None and not logits
-        self._max_bins: int | None = settings["max_bins"]
-        super().__init__(arguments, settings)
+        super().__init__(
+            read_binary_arguments(threshold, pos_label, logits, max_bins, ignore_label)
+        )
+
+    def _configure(self, arguments: dict[str, Any]) -> None:
+        self._arguments, self._settings = arguments, with_binary_defaults(arguments)
+        self._max_bins: int | None = arguments["max_bins"]
+        self._expects_probabilities = arguments["threshold"] is None and not arguments["logits"]
+        self._labels = BinaryLabels(
+            self._settings["pos_label"], is_declared=arguments["pos_label"] is not None
+        )
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
         """Add one event or a batch. A bad call raises and changes nothing.
@@ -194,6 +181,7 @@ class BinaryMetrics(Accumulator[BinaryState]):
     def nbytes(self) -> int:
         """The bytes held in arrays, waiting rows included.
 
+        >>> import numpy as np
         >>> metrics = BinaryMetrics()
         >>> metrics.update(np.zeros(10**6), np.full(10**6, 0.5))
         >>> metrics.nbytes < 1000
@@ -232,3 +220,18 @@ class BinaryMetrics(Accumulator[BinaryState]):
 
     def _same(self, state: BinaryState, other: BinaryState) -> bool:
         return state.negative == other.negative and same_rows(state.tally, other.tally)
+
+    def _encode(self, state: BinaryState) -> tuple[dict[str, Any], Arrays]:
+        fields, arrays = encode_summary(state.tally)
+        return {**fields, "negative_label": state.negative}, arrays
+
+    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> BinaryState:
+        tally = decode_summary(fields, arrays, self._settings["threshold"], self._max_bins)
+        saved = fields.get("negative_label")
+        if not tally.confusion.negatives:
+            require(saved is None, "it has a negative label but no negative rows")
+            return BinaryState(tally, None)
+        negative = self._labels.as_negative(saved)
+        is_valid = negative not in (None, self._settings["ignore_label"])
+        require(is_valid, f"its settings do not allow the negative label {shown(saved)}")
+        return BinaryState(tally, negative)

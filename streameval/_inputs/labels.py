@@ -81,6 +81,14 @@ class BinaryLabels(NamedTuple):
             )
         return seen[0] if seen else None
 
+    def as_negative(self, value: object) -> Label | None:
+        """The label, if `read` would take it as the negative one."""
+        label = to_label(value)
+        try:
+            return self.read(Column.read("y", label), None)[1]
+        except ValueError:
+            return None
+
     def _third_beside(self, negative: Label) -> str:
         return f"a third label, beside {shown(self.positive)} (positive) and {shown(negative)}"
 

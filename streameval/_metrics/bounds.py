@@ -1,13 +1,13 @@
 """Intervals that contain the exact AUC and average precision, whatever the order within bins."""
 
 import math
-import sys
 from typing import NamedTuple
 
 import numpy as np
 
 from streameval._metrics.ranking import mean_over_positives, precisions, roc_auc, sweep
 from streameval._state.pairs import pairs_in_table
+from streameval._state.run import rounding_error
 from streameval._state.table import ScoreTable
 
 
@@ -53,6 +53,5 @@ def _widened(low: float, high: float, table: ScoreTable, rows: int) -> Bounds:
     """
     if math.isnan(low):
         return Bounds(low, high)
-    roundings = 64 + (4 * rows if table.positives.dtype.kind == "f" else 0)
-    slack = roundings * sys.float_info.epsilon
+    slack = rounding_error(16 + (rows if table.weighted else 0))
     return Bounds(max(low - slack, 0.0), min(high + slack, 1.0))

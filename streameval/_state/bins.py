@@ -104,6 +104,15 @@ def fit(tables: Sequence[ScoreTable], shift: int, max_bins: int) -> tuple[int, S
     )
 
 
+def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
+    """The shift that `fit` gave these bins, or None if it cannot have made them."""
+    first, last = keys_of(bins.scores), keys_of(bins.highest)
+    shift = int((first ^ last).max(initial=0)).bit_length()
+    # On the next finer grid, or with no grid, the bins that split must overflow the cap.
+    splits = np.count_nonzero((first ^ last) >> (shift - 1) if shift else bins.is_mixed)
+    return shift if first_of_ties(first >> shift).all() and len(first) + splits > max_bins else None
+
+
 def _binned_run(run: Run, shift: int, *, is_positive: bool) -> ScoreTable:
     cells = keys_of(run.scores)
     cells >>= shift

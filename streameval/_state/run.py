@@ -1,5 +1,6 @@
 """An immutable sorted stretch of one class's scores."""
 
+import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -77,6 +78,11 @@ class Run:
             return left + right
         rank: Mass = self.cumulative.item(left) + self.cumulative.item(right)
         return rank
+
+
+def rounding_error(rows: int) -> float:
+    """More than the relative error of a ratio of sums of that many weights, in any order."""
+    return 4 * rows * sys.float_info.epsilon
 
 
 def unweighted_run(ascending: Scores) -> Run:

@@ -27,6 +27,10 @@ class ScoreTable(NamedTuple):
         """Which bins hold more than one score."""
         return np.not_equal(self.scores, self.highest)
 
+    @property
+    def weighted(self) -> bool:
+        return bool(self.positives.dtype.kind == "f")
+
     def same_as(self, other: "ScoreTable") -> bool:
         return all(map(np.array_equal, self, other))
 

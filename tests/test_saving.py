@@ -1,0 +1,299 @@
+"""Saved states: frozen files, damaged data and interrupted saves."""
+
+import io
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import streameval as se
+from tests.streams import binary_rows, feed, filled, spread_scores, wild_weights
+
+FIXTURES = Path(__file__).parent / "fixtures"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, modes and links")
+
+Y = [int(row * 7 % 10 < 2 + row // 10) for row in range(60)]
+SCORE = [row / 59 for row in range(60)]
+WEIGHT = [0.25 * (1 + row % 5) for row in range(60)]
+
+# What the files in `fixtures/` hold. They are frozen: add to both, and never change either.
+FROZEN = {
+    "empty": lambda: se.BinaryMetrics(),
+    "exact": lambda: filled(Y * 300, np.float32(SCORE * 300)),
+    "weighted": lambda: filled(
+        [("ok", "fraudé")[y] for y in Y], SCORE, WEIGHT, pos_label="fraudé", ignore_label="?"
+    ),
+    "capped": lambda: filled(Y, SCORE, max_bins=16, threshold=0.4),
+    "capped_weighted": lambda: filled(
+        [2 * y - 1 for y in Y], [4 * s - 2 for s in SCORE], WEIGHT, max_bins=20, logits=True
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_format_1_still_opens(name):
+    loaded, fresh = se.load(FIXTURES / "format_1" / f"{name}.npz"), FROZEN[name]()
+    assert (loaded, repr(loaded)) == (fresh, repr(fresh))
+    assert str((loaded + fresh).compute()) == str((fresh + fresh).compute())
+
+
+def test_a_format_1_pickle_still_opens():
+    frozen = (FIXTURES / "format_1" / "capped.pickle").read_bytes()
+    assert pickle.loads(frozen) == FROZEN["capped"]()
+    assert b"streameval._" not in pickle.dumps(FROZEN["capped"]())
+
+
+def test_numpy_reads_the_container_as_documented():
+    with np.load(io.BytesIO(filled([0, 1, 1], [0.25, 0.25, 0.5]).to_bytes())) as saved:
+        header = json.loads(saved["streameval.json"])
+        columns = [saved[name].tolist() for name in ("scores", "positives", "negatives")]
+    assert (header["format"], header["fields"]) == (1, {"rows": 3, "negative_label": 0})
+    assert columns == [[0.25, 0.5], [1, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("max_bins", [None, 16])
+@given(rows=binary_rows(wild_weights, spread_scores, max_size=80))
+def test_any_weights_come_back(max_bins, rows):
+    metrics = se.BinaryMetrics(max_bins=max_bins, threshold=0.3)
+    for start in range(0, len(rows), 7):
+        feed(metrics, rows[start : start + 7]).compute()
+    restored = se.from_bytes(metrics.to_bytes())
+    assert restored == metrics
+    assert restored.to_bytes() == metrics.to_bytes()
+
+
+def test_huge_counts_come_back():
+    metrics = filled(1, 0.9)
+    for _ in range(62):
+        metrics.merge(metrics)
+    metrics.update(0, 0.1)
+    assert se.from_bytes(metrics.to_bytes()).compute().n == 2**62 + 1
+
+
+def test_a_restored_accumulator_keeps_its_labels_and_its_warning():
+    restored = se.from_bytes(filled([-1, 1], [0.2, 7]).to_bytes())
+    with pytest.raises(ValueError, match="third label"):
+        restored.update(0, 0.5)
+    with pytest.warns(se.ScoreScaleWarning):
+        restored.compute()
+
+
+def test_spelled_out_defaults_give_the_same_bytes_in_any_order():
+    plain, spelled = filled(1, 0.9), filled(2, 7, pos_label=1, threshold=0.5)
+    assert (plain + spelled).to_bytes() == (spelled + plain).to_bytes()
+    plain.load_state_dict(spelled.state_dict())
+    assert se.from_bytes(plain.to_bytes()).compute().fp == 1
+
+
+def test_every_truncation_is_named():
+    data = FROZEN["capped"]().to_bytes()
+    for size in range(len(data)):
+        with pytest.raises(ValueError, match="is truncated"):
+            se.from_bytes(data[:size])
+
+
+def test_every_altered_byte_is_named():
+    data = FROZEN["capped"]().to_bytes()
+    flipped = [data[:at] + bytes([data[at] ^ 0x20]) + data[at + 1 :] for at in range(len(data))]
+    for altered in (*flipped, data + b"\n", data + data, data[:300] + data[301:]):
+        with pytest.raises(ValueError, match="was altered"):
+            se.from_bytes(altered)
+
+
+def test_foreign_data_is_named(tmp_path):
+    np.savez(tmp_path / "other.npz", scores=np.arange(3))
+    for data in (b"y,score\n1,0.5\n", pickle.dumps([1]), (tmp_path / "other.npz").read_bytes()):
+        with pytest.raises(ValueError, match="is foreign"):
+            se.from_bytes(data)
+    with pytest.raises(ValueError, match=r"other\.npz.*is foreign"):
+        se.load(tmp_path / "other.npz")
+    with pytest.raises(ValueError, match="is foreign"):
+        se.BinaryMetrics().load_state_dict({"weight": 1})
+    with pytest.raises(TypeError, match="use load"):
+        se.from_bytes("metrics.npz")
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def sealed(members, compression=zipfile.ZIP_STORED):
+    """A well-formed file, written from the documentation alone."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+        archive.comment = bytes(25)
+    body = stream.getvalue()[:-25]
+    return body + b"%08x streameval crc32" % zlib.crc32(body)
+
+
+def rewritten(name, **changes):
+    """A frozen state with entries replaced, mapped by a function, or (arrays) removed by None."""
+    with np.load(io.BytesIO(FROZEN[name]().to_bytes())) as saved:
+        arrays = dict(saved)
+    header = json.loads(arrays.pop("streameval.json"))
+    for key, change in changes.items():
+        places = (header, header["settings"], header["fields"])
+        place = next((place for place in places if key in place), arrays)
+        place[key] = change(place[key]) if callable(change) else change
+    members = {
+        f"{key}.npy": array if isinstance(array, bytes) else npy(array)
+        for key, array in arrays.items()
+        if array is not None
+    }
+    return sealed({"streameval.json": json.dumps(header), **members})
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_a_file_written_from_the_documentation_opens(name):
+    assert se.from_bytes(rewritten(name)) == FROZEN[name]()
+
+
+@pytest.mark.parametrize("change", [{"format": 2, "fields": None}, {"kind": "Future"}])
+def test_newer_data_is_named(change):
+    with pytest.raises(ValueError, match="newer release"):
+        se.from_bytes(rewritten("exact", **change))
+
+
+def first_is(value):
+    return lambda array: np.append(value, array[1:])
+
+
+def claims_a_billion(array):
+    return npy(array).replace(b"(60,), }        ", b"(1000000000,), }")
+
+
+IMPOSSIBLE = [
+    ("exact", {"scores": np.flip}, "unsorted"),
+    ("exact", {"scores": np.zeros_like}, "repeated"),
+    ("exact", {"scores": first_is(np.nan)}, "finite"),
+    ("exact", {"scores": first_is(-np.inf)}, "finite"),
+    ("exact", {"scores": lambda array: array[1:]}, "differ in length"),
+    ("exact", {"scores": claims_a_billion}, "size that it does not hold"),
+    ("exact", {"scores": lambda array: array.astype(object)}, "no list of numbers"),
+    ("exact", {"scores": lambda array: array[None]}, "no list of numbers"),
+    ("exact", {"scores": b"junk"}, "not an array"),
+    ("exact", {"scores": None}, "wrong set"),
+    ("exact", {"positives": lambda array: -array.astype(np.int64)}, "no list of numbers"),
+    ("exact", {"positives": lambda array: array.astype(float)}, "mixes"),
+    ("exact", {"positives": np.full(60, 2**63, np.uint64)}, "too large"),
+    ("exact", {"positives": np.zeros_like}, "no rows"),
+    ("exact", {"rows": 10**12}, "add up"),
+    ("exact", {"rows": -1}, "out of range"),
+    ("exact", {"rows": "18000"}, "out of range"),
+    ("exact", {"negative_label": None}, "negative label"),
+    ("exact", {"negative_label": 1}, "negative label"),
+    ("exact", {"negative_label": 2}, "negative label"),
+    ("exact", {"negative_label": [0]}, "negative label"),
+    ("exact", {"max_bins": 16}, "more bins"),
+    ("exact", {"threshold": "high"}, "settings"),
+    ("exact", {"settings": {"colour": 1}}, "settings"),
+    ("exact", {"fields": []}, "header"),
+    ("exact", {"format": "1"}, "version"),
+    ("empty", {"negative_label": 0}, "no negative rows"),
+    ("weighted", {"positives": np.negative}, "negative"),
+    ("weighted", {"positives": first_is(np.inf)}, "too large"),
+    ("weighted", {"rows": 3}, "add up"),
+    ("weighted", {"negative_label": "?"}, "negative label"),
+    ("capped", {"max_bins": None}, "grid"),
+    ("capped", {"max_bins": 4096}, "grid"),
+    ("capped", {"scores": first_is(-1.0)}, "add up|grid"),
+    ("capped", {"highest": first_is(0.9)}, "unsorted"),
+    ("capped", {"threshold": 0.9}, "disagree"),
+    ("capped", {"confusion": lambda counts: {**counts, "tn": counts["tn"] + 1}}, "disagree"),
+    ("capped", {"confusion": lambda counts: {**counts, "tn": -1}}, "negative"),
+    ("capped", {"confusion": None}, "missing"),
+    ("capped_weighted", {"confusion": lambda counts: {**counts, "tp": np.inf}}, "disagree"),
+]
+
+
+@pytest.fixture
+def little_memory():
+    tracemalloc.start()
+    yield
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
+@pytest.mark.parametrize(("name", "changes", "problem"), IMPOSSIBLE)
+def test_impossible_content_is_named(name, changes, problem, little_memory):
+    with pytest.raises(ValueError, match=f"impossible: .*({problem})"):
+        se.from_bytes(rewritten(name, **changes))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        sealed({"streameval.json": "[" * 100_000}),
+        sealed({"streameval.json": "[]"}),
+        sealed({"other": "{}"}),
+        sealed({"streameval.json": bytes(30_000_000)}, zipfile.ZIP_DEFLATED),
+    ],
+    ids=["nested", "list", "no header", "compressed"],
+)
+def test_impossible_archives_are_named(data, little_memory):
+    with pytest.raises(ValueError, match="impossible"):
+        se.from_bytes(data)
+
+
+def test_a_large_foreign_file_is_refused_unread(tmp_path, little_memory):
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(200_000_000)
+    with pytest.raises(ValueError, match="is foreign"):
+        se.load(tmp_path / "large")
+
+
+@posix_only
+@pytest.mark.parametrize("killed", [False, True], ids=["out of space", "killed"])
+def test_a_save_that_stops_halfway_leaves_the_old_file(tmp_path, killed):
+    """At the file size limit the kernel fails the write, or kills the process if it may."""
+    old, path = FROZEN["capped"](), tmp_path / "state.npz"
+    old.save(path)
+    program = f"""
+import resource, signal, sys, numpy as np, streameval as se
+metrics = se.BinaryMetrics()
+metrics.update(np.ones(50_000), np.linspace(0, 1, 50_000))
+signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+metrics.save(sys.argv[1])
+"""
+    done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
+    assert se.load(path) == old
+    if killed:
+        assert done.returncode == -signal.SIGXFSZ
+    else:
+        assert f"File too large: {str(path)!r}" in done.stderr
+        assert list(tmp_path.iterdir()) == [path]
+
+
+@posix_only
+def test_saving_keeps_links_and_modes(tmp_path):
+    path, link = tmp_path / "state.npz", tmp_path / "latest"
+    path.touch(0o600)
+    link.symlink_to(path)
+    FROZEN["exact"]().save(link)
+    assert se.load(path) == FROZEN["exact"]()
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_saving_to_a_bad_path(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"state\.npz"):
+        se.BinaryMetrics().save(tmp_path / "missing" / "state.npz")
+    with pytest.raises(ValueError, match="not a regular file"):
+        se.BinaryMetrics().save(tmp_path)
