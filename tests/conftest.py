@@ -4,7 +4,17 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streameval._state import bins, histogram, pairs, run, search, sorting, staging, threads
+from streameval._state import (
+    bins,
+    histogram,
+    pairs,
+    run,
+    search,
+    sorting,
+    staging,
+    summary,
+    threads,
+)
 
 settings.register_profile(
     "quick",
@@ -30,6 +40,7 @@ TINY_LIMITS = [
     (staging, "MIN_CAPPED_ROOM", 1),
     (staging, "SMALLEST_CHUNK", 3),
     (staging, "FEW_ROWS", 2),
+    (summary, "MAX_WAITING_PARTS", 2),
     (threads, "ROWS_PER_THREAD", 12),
 ]
 

@@ -48,7 +48,7 @@ def test_invariants_after_random_operations(limits, rows, random):
             metrics.merge(feed(metrics.empty(), batch, random))
         else:
             feed(metrics, batch, random)
-        tally = metrics._snapshot().tally
+        tally = metrics.compute()._tally
         counts = tally.confusion
         for side, mass in (tally.positives, counts.positives), (tally.negatives, counts.negatives):
             assert sum(run.total for run in side.all_runs()) == mass

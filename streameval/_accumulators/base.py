@@ -77,7 +77,7 @@ class Accumulator(ABC, Generic[State]):
     def merge(self, *others: Self) -> Self:
         """Add the others' rows to this accumulator and return it. The others do not change.
 
-        Costs about as much as the rows of all but the largest.
+        Costs about as much as the rows of all but the largest, now or at the next read.
 
         >>> import streameval as se
         >>> first, second = se.BinaryMetrics(), se.BinaryMetrics()

@@ -23,7 +23,7 @@ from streameval._reports.binary import BinaryReport
 from streameval._saving.container import require
 from streameval._saving.summary import Arrays, decode_summary, encode_summary
 from streameval._state.staging import Stage
-from streameval._state.summary import Summary, merge_summaries, same_rows
+from streameval._state.summary import Summary, merge_summaries, pool_summaries, same_rows
 from streameval._state.tally import Tally
 
 
@@ -32,7 +32,7 @@ class ScoreScaleWarning(UserWarning):
 
 
 class BinaryState(NamedTuple):
-    tally: Summary
+    parts: Sequence[Summary]  # At least one. A merge may leave several, until they are read.
     negative: Label | None  # The negative label, once a row has shown it.
 
 
@@ -57,6 +57,7 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
     """
 
     _tally: Summary
+    _unmerged: Sequence[Summary]
     _stage: Stage
 
     def __init__(
@@ -167,6 +168,9 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         """
         with self._lock:
             tally = self._settled_tally()
+            if self._unmerged:
+                tally = self._merged(self._settle())
+                self._tally, self._unmerged = tally, ()
         if self._expects_probabilities and not tally.lies_within(0.0, 1.0):
             warnings.warn(
                 "some scores lie outside [0, 1], so the default threshold of 0.5 may not suit "
@@ -188,7 +192,7 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         True
         """
         with self._lock:
-            return self._tally.nbytes + self._stage.nbytes
+            return sum(part.nbytes for part in (self._tally, *self._unmerged, self._stage))
 
     def _review_stage(self) -> None:
         self._tally, self._stage = self._stage.reviewed(self._tally)
@@ -205,24 +209,28 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
             self._is_positive[negative] = False
 
     def _blank(self) -> BinaryState:
-        return BinaryState(Tally(self._settings["threshold"]), None)
+        return BinaryState([Tally(self._settings["threshold"])], None)
 
     def _settle(self) -> BinaryState:
-        return BinaryState(self._settled_tally(), self._negative)
+        return BinaryState([self._settled_tally(), *self._unmerged], self._negative)
 
     def _restore(self, state: BinaryState) -> None:
-        self._tally, self._stage = state.tally, Stage(self._max_bins)
+        (self._tally, *self._unmerged), self._stage = state.parts, Stage(self._max_bins)
         self._set_negative(state.negative)
 
     def _combine(self, states: Sequence[BinaryState]) -> BinaryState:
         negative = self._labels.shared_negative([state.negative for state in states])
-        return BinaryState(merge_summaries([s.tally for s in states], self._max_bins), negative)
+        parts = [part for state in states for part in state.parts]
+        return BinaryState(pool_summaries(parts, self._max_bins), negative)
+
+    def _merged(self, state: BinaryState) -> Summary:
+        return merge_summaries(state.parts, self._max_bins)
 
     def _same(self, state: BinaryState, other: BinaryState) -> bool:
-        return state.negative == other.negative and same_rows(state.tally, other.tally)
+        return state.negative == other.negative and same_rows(*map(self._merged, (state, other)))
 
     def _encode(self, state: BinaryState) -> tuple[dict[str, Any], Arrays]:
-        fields, arrays = encode_summary(state.tally)
+        fields, arrays = encode_summary(self._merged(state))
         return {**fields, "negative_label": state.negative}, arrays
 
     def _decode(self, fields: dict[str, Any], arrays: Arrays) -> BinaryState:
@@ -230,8 +238,8 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         saved = fields.get("negative_label")
         if not tally.confusion.negatives:
             require(saved is None, "it has a negative label but no negative rows")
-            return BinaryState(tally, None)
+            return BinaryState([tally], None)
         negative = self._labels.as_negative(saved)
         is_valid = negative not in (None, self._settings["ignore_label"])
         require(is_valid, f"its settings do not allow the negative label {shown(saved)}")
-        return BinaryState(tally, negative)
+        return BinaryState([tally], negative)

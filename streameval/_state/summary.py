@@ -12,6 +12,7 @@ Summary: TypeAlias = Tally | BinnedTally
 
 # Counts are held in int64. Half its range is left for the rows that follow a merge.
 MAX_ROWS = 1 << 62
+MAX_WAITING_PARTS = 32
 
 
 def within_cap(summary: Summary, max_bins: int | None) -> Summary:
@@ -25,14 +26,28 @@ def within_cap(summary: Summary, max_bins: int | None) -> Summary:
     return BinnedTally(summary.threshold, summary.rows, summary.confusion, max_bins, shift, bins)
 
 
-def merge_summaries(parts: Sequence[Summary], max_bins: int | None) -> Summary:
-    """All their rows. One part is kept as it is, and the rest join it as new rows."""
+def pool_summaries(parts: Sequence[Summary], max_bins: int | None) -> list[Summary]:
+    """The same rows, largest part first. They are merged once the rest outweigh that part.
+
+    Until then they wait, or summing many parts would search the growing total for each one.
+    """
     rows = sum(part.rows for part in parts)
     if rows > MAX_ROWS:
         raise ValueError(
             f"cannot merge: {rows} rows are past the limit of 2**62. "
             "Check that no accumulator is merged more than once."
         )
+    largest, *rest = sorted(parts, key=lambda part: part.nbytes, reverse=True)
+    rest = [part for part in rest if part.rows]
+    if len(rest) <= MAX_WAITING_PARTS and sum(part.nbytes for part in rest) < largest.nbytes:
+        return [largest, *rest]
+    return [merge_summaries([largest, *rest], max_bins)]
+
+
+def merge_summaries(parts: Sequence[Summary], max_bins: int | None) -> Summary:
+    """All their rows. One part is kept as it is, and the rest join it as new rows."""
+    if len(parts) == 1:
+        return parts[0]
     exact = sorted((part for part in parts if isinstance(part, Tally)), key=lambda t: t.entries)
     binned = sorted((part for part in parts if not isinstance(part, Tally)), key=lambda t: t.shift)
     merged: Summary
