@@ -1,11 +1,11 @@
-"""Runs the workloads and prints a Markdown table. Exits with 1 if a target is missed."""
+"""Runs the workloads and prints Markdown tables. Exits with 1 if a target is missed."""
 
 import argparse
 import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import bulk, events, growth, training
+from benchmarks import bulk, capped, events, merging, scaling, training
 
 WORKLOADS = {
     workload.__name__: workload
@@ -15,12 +15,28 @@ WORKLOADS = {
         training.small_updates,
         events.single_events,
         events.read_each_event,
+        capped.capped_speed,
         bulk.bulk_other,
-        growth.memory,
-        growth.scaling,
+        scaling.memory,
+        scaling.scaling,
+        merging.merging,
+        capped.capped_errors,
     )
 }
-PACKAGES = ("numpy", "scikit-learn", "rapidstats", "scors", "torch", "torcheval", "river")
+PACKAGES = (
+    "numpy",
+    "scikit-learn",
+    "rapidstats",
+    "scors",
+    "torch",
+    "torcheval",
+    "torchmetrics",
+    "river",
+)
+
+
+def row(cells):
+    return f"| {' | '.join(cells)} |"
 
 
 def main():
@@ -29,12 +45,14 @@ def main():
     names = parser.parse_args().only
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    print(", ".join(f"{package} {version(package)}" for package in PACKAGES), end="\n\n")
-    print("| Workload | streameval | Peer | Ratio | Target |\n" + "| --- " * 5 + "|")
-    all_met = True
+    print(", ".join(f"{package} {version(package)}" for package in PACKAGES))
+    all_met, headings = True, None
     for name in names:
         for result in WORKLOADS[name]():
-            print(result, flush=True)
+            if headings != result.HEADINGS:
+                headings = result.HEADINGS
+                print("", row(headings), row(["---"] * len(headings)), sep="\n")
+            print(row(result.cells()), flush=True)
             all_met &= result.met
     raise SystemExit(0 if all_met else 1)
 

@@ -28,6 +28,8 @@ class Contender:
 
 @dataclass
 class Result:
+    HEADINGS = ("Workload", "streameval", "Peer", "Ratio", "Target")
+
     workload: str
     ours: str
     peer: str
@@ -35,9 +37,12 @@ class Result:
     target: str = ""
     met: bool = True
 
-    def __str__(self):
-        verdict = f"{self.target}: {'met' if self.met else 'MISSED'}" if self.target else "none"
-        return f"| {self.workload} | {self.ours} | {self.peer} | {self.ratio} | {verdict} |"
+    def cells(self):
+        return self.workload, self.ours, self.peer, self.ratio, verdict(self.target, self.met)
+
+
+def verdict(target, met):
+    return f"{target}: {'met' if met else 'MISSED'}" if target else "none"
 
 
 def predictions(rows, dtype=np.float64, seed=0):
@@ -95,3 +100,18 @@ def speedup(workload, ours, peer_name, peer, target=None):
 def duel(workload, ours, peer, target=None):
     our_time, peer_time = race(ours, peer)
     return speedup(workload, our_time, peer.name, peer_time, target)
+
+
+def growth(workload, small, large, factor):
+    """Whether `factor` times the input takes about that many times the time."""
+    small_time, large_time = race(small, large)
+    # Sorting is O(n log n), and the larger input no longer fits the processor's cache.
+    allowed = 1.5 * factor
+    return Result(
+        workload,
+        f"{duration(small_time)}, then {duration(large_time)}",
+        "",
+        f"{large_time / small_time:.1f} times the time",
+        f"at most {allowed:g}",
+        large_time <= allowed * small_time,
+    )

@@ -7,10 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from benchmarks.bulk import BATCH, streamed
-from benchmarks.harness import Contender, Result, batches, check, duration, predictions, race
-
-# Sorting is O(n log n), and the larger input no longer fits the processor's cache.
-MAX_TENFOLD_COST = 15
+from benchmarks.harness import Contender, Result, batches, check, growth, predictions
 
 
 def _traced(stream):
@@ -63,12 +60,5 @@ def _arranged(rows, order):
 
 def scaling():
     for order in ("random", "sorted", "reversed", "constant"):
-        small, large = race(_arranged(2 * 10**6, order), _arranged(2 * 10**7, order))
-        yield Result(
-            f"2M, then 20M rows, {order}",
-            f"{duration(small)}, then {duration(large)}",
-            "",
-            f"{large / small:.1f} times the time",
-            f"at most {MAX_TENFOLD_COST}",
-            large <= MAX_TENFOLD_COST * small,
-        )
+        small, large = _arranged(2 * 10**6, order), _arranged(2 * 10**7, order)
+        yield growth(f"2M, then 20M rows, {order}", small, large, 10)
