@@ -15,6 +15,7 @@ WORKLOADS = {
         training.small_updates,
         events.single_events,
         events.read_each_event,
+        events.slow_reads,
         capped.capped_speed,
         bulk.bulk_other,
         scaling.memory,

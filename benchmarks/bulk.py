@@ -23,7 +23,7 @@ def streamed(stream, metric="roc_auc"):
 def _race_whole_arrays(metric, y, score, weight=None, repeats=1):
     """Our time, the name and time of the faster Rust peer, and scikit-learn's time."""
     oracle = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}[metric]
-    expected = oracle(y, score, sample_weight=weight)
+    expected = oracle(y, score.astype(np.float64), sample_weight=weight)
     stream = batches(BATCH, y, score, *([] if weight is None else [weight]))
     flags = y.astype(bool)  # The peers' native label type, converted outside the clock.
     jobs = {

@@ -5,13 +5,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from river.metrics import ROCAUC
-from sklearn.metrics import roc_auc_score
 from torchmetrics.classification import BinaryAUROC
 
 import streameval as se
 from benchmarks import distributions
 from benchmarks.bulk import BATCH
-from benchmarks.harness import Contender, Result, batches, check, duel, predictions, verdict
+from benchmarks.harness import (
+    Contender,
+    Result,
+    batches,
+    check,
+    duel,
+    exact_auc,
+    predictions,
+    verdict,
+)
 
 MAX_BINS = 65536
 
@@ -35,8 +43,8 @@ def capped_speed():
     y, score = predictions(10**7, np.float32)
     stream, peer_rows = batches(BATCH, y, score) * 10, 100 * BATCH
     expected, peer_expected = (
-        roc_auc_score(y, score),
-        roc_auc_score(y[:peer_rows], score[:peer_rows]),
+        exact_auc(y, score),
+        exact_auc(y[:peer_rows], score[:peer_rows]),
     )
     yield duel(
         "100M rows capped, then AUC; per 1,000 rows",
@@ -95,7 +103,7 @@ def _half_width(report, exact):
 def capped_errors():
     for name in distributions.SCORERS:
         y, score = distributions.draw(name, 2_000_000)
-        exact, stream = roc_auc_score(y, score), batches(BATCH, y, score)
+        exact, stream = exact_auc(y, score), batches(BATCH, y, score)
         fine, coarse = _ours(stream), _ours(stream, 256)
 
         # The peers need scores in [0, 1], so they get the scaling that a user would apply.

@@ -1,10 +1,9 @@
 """One event at a time, as Python scalars, beside river."""
 
 from river.metrics import ROCAUC, RollingROCAUC
-from sklearn.metrics import roc_auc_score
 
 import streameval as se
-from benchmarks.harness import Contender, duel, predictions
+from benchmarks.harness import Contender, Result, duel, duration, exact_auc, predictions, race
 
 
 def _events(count):
@@ -13,7 +12,7 @@ def _events(count):
 
 
 def _auc(events):
-    return roc_auc_score(*zip(*events, strict=True))
+    return exact_auc(*zip(*events, strict=True))
 
 
 def _fed(metric, events):
@@ -82,3 +81,29 @@ def _read_each_event(held, our_steps, peer_steps, target=None):
 def read_each_event():
     yield _read_each_event(100_000, our_steps=50_000, peer_steps=500, target=30)
     yield _read_each_event(1000, our_steps=1000, peer_steps=1000)
+
+
+def slow_reads():
+    """The two cases where a read after each event has no quick path."""
+    held, steps = 100_000, 200
+    events = _events(held + steps)
+
+    def contender(max_bins, weight, tolerance):
+        def prepare():
+            metrics = se.BinaryMetrics(max_bins=max_bins)
+            metrics.update(*zip(*events[:held], strict=True), sample_weight=weight)
+            metrics.compute()
+
+            def job():
+                for y, score in events[held:]:
+                    metrics.update(y, score, sample_weight=weight)
+                    auc = _read_ours(metrics)
+                return auc
+
+            return job
+
+        return Contender("streameval", prepare, _auc(events), tolerance, steps=steps)
+
+    times = race(contender(None, 2.0, 1e-12), contender(65536, None, 1e-4))
+    for case, seconds in zip(("weighted", "capped at 65,536"), times, strict=True):
+        yield Result(f"AUC after each event, 100,000 rows, {case}", duration(seconds), "", "")

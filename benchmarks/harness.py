@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 # Long jobs run five times. Short ones, which a busy moment disturbs more, run more often.
 MIN_ROUNDS = 5
@@ -55,6 +56,11 @@ def predictions(rows, dtype=np.float64, seed=0):
 def batches(size, *columns):
     starts = range(0, len(columns[0]), size)
     return [tuple(column[start : start + size] for column in columns) for start in starts]
+
+
+def exact_auc(y, score):
+    """In float64, since scikit-learn may sum in the scores' own precision."""
+    return roc_auc_score(y, np.asarray(score).astype(np.float64))
 
 
 def check(name, answer, expected, tolerance=1e-12):

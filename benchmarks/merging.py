@@ -1,10 +1,9 @@
 """Many workers' states merged into one."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import streameval as se
-from benchmarks.harness import Contender, batches, growth, predictions
+from benchmarks.harness import Contender, batches, exact_auc, growth, predictions
 
 WAYS = {
     "`merge`": lambda parts, saved: parts[0].empty().merge(*parts),
@@ -25,7 +24,7 @@ def _contender(way, workers, rows_each, max_bins):
     def answer(merged):
         return merged.compute().roc_auc if merged == whole else np.nan
 
-    expected, tolerance = roc_auc_score(y, score), high - low + 1e-12
+    expected, tolerance = exact_auc(y, score), high - low + 1e-12
 
     def job():
         merged = way(parts, saved)

@@ -3,11 +3,10 @@
 import tracemalloc
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from benchmarks.bulk import BATCH, streamed
-from benchmarks.harness import Contender, Result, batches, check, growth, predictions
+from benchmarks.harness import Contender, Result, batches, check, exact_auc, growth, predictions
 
 
 def _traced(stream):
@@ -27,7 +26,7 @@ def memory():
     for dtype in (np.float32, np.float64):
         y, score = predictions(10**7, dtype)
         report, held, peak = _traced(batches(BATCH, y, score))
-        check("streameval", report.roc_auc, roc_auc_score(y, score))
+        check("streameval", report.roc_auc, exact_auc(y, score))
         distinct = len(np.unique(score))
         yield Result(
             f"memory per distinct score, 10M {dtype.__name__} rows",
@@ -41,7 +40,7 @@ def memory():
     y, score = predictions(10**6)
     score = (score.argsort().argsort() // 1000) / 1000
     report, _, peak = _traced(batches(BATCH, y, score) * 100)
-    check("streameval", report.roc_auc, roc_auc_score(y, score))
+    check("streameval", report.roc_auc, exact_auc(y, score))
     check("streameval's n", report.n, 10**8)
     workload = f"peak memory, 100M rows of {len(np.unique(score)):,} distinct scores"
     yield Result(workload, f"{peak / 1e6:.1f} MB", "", "", "16 MB", peak < 16e6)
@@ -55,7 +54,7 @@ def _arranged(rows, order):
         ranks = score.argsort()[:: 1 if order == "sorted" else -1]
         y, score = y[ranks], score[ranks]
     stream = batches(BATCH, y, score)
-    return Contender("streameval", lambda: lambda: streamed(stream), roc_auc_score(y, score))
+    return Contender("streameval", lambda: lambda: streamed(stream), exact_auc(y, score))
 
 
 def scaling():

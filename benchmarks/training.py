@@ -2,11 +2,10 @@
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torcheval.metrics import BinaryAUROC
 
 import streameval as se
-from benchmarks.harness import Contender, batches, duel, predictions
+from benchmarks.harness import Contender, batches, duel, exact_auc, predictions
 
 TORCHEVAL_TOLERANCE = 1e-6
 
@@ -24,7 +23,7 @@ def read_each_batch():
     stream = batches(size, y[held:], score[held:])
 
     def expected(steps):
-        return roc_auc_score(y[: held + size * steps], score[: held + size * steps])
+        return exact_auc(y[: held + size * steps], score[: held + size * steps])
 
     def ours():
         metrics = se.BinaryMetrics()
@@ -54,7 +53,7 @@ def read_each_batch():
 
 def small_updates():
     y, score = _tensors(32 * 20_000)  # Enough rows that our time includes sorting.
-    stream, expected = batches(32, y, score), roc_auc_score(y, score)
+    stream, expected = batches(32, y, score), exact_auc(y, score)
 
     def ours():
         metrics = se.BinaryMetrics()

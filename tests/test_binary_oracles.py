@@ -124,6 +124,7 @@ def test_a_long_stream_equals_scikit_learn(shape, weighted):
         if rows.stop >= 400_000:
             report = metrics.compute()
 
+    score = score.astype(np.float64)  # scikit-learn may sum in the scores' own precision.
     options = {"sample_weight": weight}
     roc = sk.roc_curve(y, score, drop_intermediate=False, **options)
     assert report.roc_auc == close(sk.auc(*roc[:2]))

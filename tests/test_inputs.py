@@ -101,6 +101,7 @@ def test_ignored_rows_go_before_their_checks(ignored):
         ((["ok", "fraud"], [0.1, 0.9]), ValueError, "y[0] is 'ok'"),
         (([0, 1, -1], [0.1] * 3), ValueError, "y[2] is -1: a third label"),
         (([0.3, 0.8], [0, 1]), ValueError, "y[0] is 0.3"),
+        (([0.3, 0.8], [0, 1]), ValueError, "pass y before score"),
         (([0, 1, "1"], [0.1] * 3), ValueError, "y[2] is '1': text and numbers"),
         (([0, np.nan], [0.1, 0.2]), ValueError, "y[1] is nan"),
         ((np.ma.array([0, 1], mask=[0, 1]), [0.1, 0.2]), ValueError, "y[1] is None"),

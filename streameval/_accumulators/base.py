@@ -1,21 +1,20 @@
 """What every accumulator does in the same way: locking, merging, copying and saving."""
 
-import io
 import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
+from streameval._accumulators.loading import SAVED_KINDS, from_bytes
 from streameval._inputs.column import shown
-from streameval._saving.container import Record, impossible, newer, pack_record, read_record
+from streameval._saving.container import Record, pack_record
 from streameval._saving.files import write_atomically
 from streameval._saving.summary import Arrays
 
 State = TypeVar("State")
 
 _STATE_KEY = "streameval"
-_SAVED_KINDS: dict[str, type["Accumulator[Any]"]] = {}
 
 
 class Accumulator(ABC, Generic[State]):
@@ -31,7 +30,7 @@ class Accumulator(ABC, Generic[State]):
     def __init_subclass__(cls, saved_as: str | None = None) -> None:
         super().__init_subclass__()
         if saved_as is not None:
-            cls._saved_as, _SAVED_KINDS[saved_as] = saved_as, cls
+            cls._saved_as, SAVED_KINDS[saved_as] = saved_as, cls
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self._lock = threading.Lock()
@@ -226,37 +225,3 @@ class Accumulator(ABC, Generic[State]):
             if value is not None and value is not False
         )
         return f"{type(self).__name__}({', '.join(given)})"
-
-
-def from_bytes(data: bytes | bytearray | memoryview) -> Any:
-    """The accumulator that `to_bytes()` wrote, in time and memory that follow the data's size.
-
-    Raises ValueError if the data is truncated, altered, foreign, newer or impossible.
-    """
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise TypeError(f"data is {shown(data)}: it must be bytes. For a path, use load().")
-    return _rebuild(read_record(io.BytesIO(data)))
-
-
-# Pickles name this function, and must outlive any move of the internal modules.
-from_bytes.__module__ = "streameval"
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """The accumulator that `save()` wrote. It checks the file as `from_bytes` does."""
-    with open(os.fspath(path), "rb") as file:
-        try:
-            return _rebuild(read_record(file))
-        except ValueError as error:
-            raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from error
-
-
-def _rebuild(record: Record) -> Accumulator[Any]:
-    if record.kind not in _SAVED_KINDS:
-        raise newer(f"it holds a {shown(record.kind)}, which this one does not have")
-    try:
-        accumulator = _SAVED_KINDS[record.kind](**record.settings)
-    except (TypeError, ValueError) as error:
-        raise impossible(f"its settings are invalid ({shown(str(error))})") from error
-    accumulator._restore(accumulator._decode(record.fields, record.arrays))
-    return accumulator

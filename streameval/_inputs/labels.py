@@ -110,9 +110,8 @@ class BinaryLabels(NamedTuple):
                 f"{shown(self.positive)}. Give y and pos_label the same type.",
             )
         if negative is not None:
-            y.refuse(
-                row,
-                f"{self._third_beside(negative)}. "
-                "Correct it or pos_label, or drop such rows with ignore_label=....",
-            )
+            remedy = "Correct it or pos_label, or drop such rows with ignore_label."
+            if isinstance(label, float):
+                remedy = "It looks like a score: pass y before score."
+            y.refuse(row, f"{self._third_beside(negative)}. {remedy}")
         return label

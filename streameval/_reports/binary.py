@@ -7,25 +7,13 @@ from streameval._inputs.numbers import read_number
 from streameval._metrics import bounds, ranking
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Metric
-from streameval._reports.layout import Page, format_bounds, format_mass, format_share
+from streameval._reports.binary_page import BOUNDED, PARTS, SUMMARY, binary_page
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
 from streameval._state.confusion import Confusion
 from streameval._state.summary import Summary
 from streameval._state.tally import Tally
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
-_BOUNDED = ("roc_auc", "average_precision")
-_SUMMARY = (
-    *_BOUNDED,
-    "accuracy",
-    "balanced_accuracy",
-    "specificity",
-    "fpr",
-    "mcc",
-    "kappa",
-)
-_CLASSES = ("positive", "negative")
-_PARTS = (*_CLASSES, "macro", "micro", "weighted")
 
 
 class BinaryReport(PrecisionRecall):
@@ -42,7 +30,7 @@ class BinaryReport(PrecisionRecall):
     (0.875, 1.0, 0.75)
     """
 
-    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *_SUMMARY, "exact")
+    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, "exact")
     _tally: Summary
     _origin: Summary  # At the accumulator's own threshold, where binned counts are exact too.
 
@@ -245,9 +233,9 @@ class BinaryReport(PrecisionRecall):
         (1.0, None)
         """
         values = self._values()
-        for name in (f"{metric}_bounds" for metric in _BOUNDED):
+        for name in (f"{metric}_bounds" for metric in BOUNDED):
             values |= {f"{name}/{end}": v for end, v in getattr(self, name)._asdict().items()}
-        for part in _PARTS:
+        for part in PARTS:
             values |= {f"{part}/{name}": v for name, v in getattr(self, part)._values().items()}
         return {key: value if math.isfinite(value) else None for key, value in values.items()}
 
@@ -258,39 +246,7 @@ class BinaryReport(PrecisionRecall):
         )
 
     def __str__(self) -> str:
-        return self._page().as_text()
+        return binary_page(self).as_text()
 
     def _repr_html_(self) -> str:
-        return self._page().as_html()
-
-    def _page(self) -> Page:
-        title = f"{self.n:,} row{'' if self.n == 1 else 's'}"
-        if self._tally.confusion.weighted:
-            title += f" of total weight {format_mass(self.total_weight)}"
-        summary = [["metric", "value"]]
-        summary += [[name, format_share(getattr(self, name))] for name in _SUMMARY]
-        classes = [["class", *ClassReport._FIELDS]]
-        for name in _PARTS:
-            part = getattr(self, name)
-            shares = map(format_share, (part.precision, part.recall, part.f1))
-            classes.append([name, *shares, format_mass(part.support) if name in _CLASSES else ""])
-        matrix = [
-            ("truth", "predicted positive", "predicted negative"),
-            ("positive", format_mass(self.tp), format_mass(self.fn)),
-            ("negative", format_mass(self.fp), format_mass(self.tn)),
-        ]
-        notes = [
-            f"The averages leave out the {name} class: it neither occurs nor was predicted."
-            for name, counts in zip(_CLASSES, self._classes, strict=True)
-            if self.n and not metrics.is_averaged(counts)
-        ]
-        if not self.exact:
-            summary[0].append("bounds")
-            for row in summary[1:]:
-                is_bounded = row[0] in _BOUNDED
-                row.append(format_bounds(*getattr(self, f"{row[0]}_bounds")) if is_bounded else "")
-            notes.append(
-                f"Scores are gathered in {len(self._tally.table().scores):,} bins, so the values "
-                "with bounds and the curves are estimates. The rest is exact."
-            )
-        return Page(f"{title}, threshold {self.threshold}", [summary, classes, matrix], notes)
+        return binary_page(self).as_html()
