@@ -64,6 +64,23 @@ def test_counts_are_exact_at_the_threshold_reported(limits, rows, own, other, ra
             assert there.threshold == max(score for score in on_curve if score < asked)
 
 
+@given(seed=st.integers(0, 2**32), cap=caps, random=seeds)
+def test_states_on_different_grids_merge_to_the_same_bytes(limits, seed, cap, random):
+    rng = np.random.default_rng(seed)
+    shards = [
+        (
+            rng.random(size) < 0.4,
+            rng.normal(rng.choice([0, 0.5, 1]), 10.0 ** -rng.integers(9), size),
+        )
+        for size in rng.integers(1, 120, rng.integers(2, 9))
+    ]
+    parts = [filled(*shard, max_bins=cap) for shard in random.sample(shards, len(shards))]
+    whole = filled(*map(np.concatenate, zip(*shards, strict=True)), max_bins=cap).to_bytes()
+    assert sum(parts).to_bytes() == whole
+    assert sum(se.from_bytes(part.to_bytes()) for part in parts[::-1]).to_bytes() == whole
+    assert parts[0].merge(*parts[1:]).to_bytes() == whole
+
+
 def documented_key(score):
     def bits(value):
         return struct.unpack("<Q", struct.pack("<d", value))[0]
