@@ -12,6 +12,7 @@ from streameval._state.pairs import Pairs, pairs_in_table
 from streameval._state.run import Masses, Run, first_of_ties
 from streameval._state.table import ScoreTable
 from streameval._state.tally import confusion_of
+from streameval._state.threads import map_threaded
 
 # Many tables are joined this many bins at a time, so that memory does not grow with their number.
 JOIN_BINS = 1 << 18
@@ -63,8 +64,9 @@ class BinnedTally:
     def with_runs(
         self, positives: Sequence[Run], negatives: Sequence[Run], rows: int
     ) -> "BinnedTally":
-        tables = [_binned_run(run, self.shift, is_positive=True) for run in positives]
-        tables += [_binned_run(run, self.shift, is_positive=False) for run in negatives]
+        sides = [(run, True) for run in positives] + [(run, False) for run in negatives]
+        entries = sum(len(run) for run, _ in sides)
+        tables = map_threaded(lambda side: _binned_run(*side, self.shift), sides, entries)
         return self.with_tables(tables, confusion_of(positives, negatives, self.threshold), rows)
 
     def with_tables(
@@ -113,7 +115,7 @@ def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
     return shift if first_of_ties(first >> shift).all() and len(first) + splits > max_bins else None
 
 
-def _binned_run(run: Run, shift: int, *, is_positive: bool) -> ScoreTable:
+def _binned_run(run: Run, is_positive: bool, shift: int) -> ScoreTable:
     cells = keys_of(run.scores)
     cells >>= shift
     edges = np.append(first_of_ties(cells).nonzero()[0], len(run))

@@ -15,8 +15,8 @@ def estimate_distinct(chunks: Sequence[Scores]) -> float:
     """
     offsets = np.cumsum([0, *map(len, chunks)])
     rows = int(offsets[-1])
-    # Of rows that all differ, about 128 are then drawn twice: enough to be within 20%.
-    draws = np.sort(np.random.default_rng(rows).integers(rows, size=16 * math.isqrt(rows)))
+    # Of rows that all differ, about 72 are then drawn twice: enough to be within 25%.
+    draws = np.sort(np.random.default_rng(rows).integers(rows, size=12 * math.isqrt(rows)))
     cuts = draws.searchsorted(offsets)
     draws -= offsets[:-1].repeat(np.diff(cuts))
     bounds = zip(chunks, cuts.tolist(), cuts[1:].tolist(), strict=False)

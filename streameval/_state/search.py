@@ -53,12 +53,14 @@ def tie_ranges(ascending: Scores, fence: Scores | None, queries: Scores) -> tupl
 
 def _search_between_anchors(ascending: Scores, queries: Scores) -> Indices:
     """`searchsorted` for many queries, on which its loop mispredicts half its branches."""
-    anchors = ascending.searchsorted(np.append(queries[::STRIDE], queries[-1]))
-    starts = anchors[:-1].repeat(STRIDE)[: len(queries)]
+    first, last = ascending.searchsorted(queries[[0, -1]])
+    anchors = np.append(ascending[first:last].searchsorted(queries[::STRIDE]) + first, last)
+    starts: Indices = anchors[:-1].repeat(STRIDE)[: len(queries)]
     # Every answer lies between two anchors. Bisect all those gaps at once, without branches.
     for power in reversed(range(int(np.diff(anchors).max()).bit_length())):
         step = 1 << power
-        starts += (ascending[step - 1 :].take(starts, mode="clip") < queries) * step
+        is_past = ascending[step - 1 :].take(starts, mode="clip") < queries
+        starts += is_past.view(np.uint8) * np.min_scalar_type(step).type(step)  # Narrow is quick.
     return np.minimum(starts, len(ascending), out=starts)
 
 

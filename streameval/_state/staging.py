@@ -13,6 +13,7 @@ from streameval._state.run import Masses, Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores, narrowed, sort_together
 from streameval._state.summary import Summary, within_cap
 from streameval._state.tally import Tally
+from streameval._state.threads import map_threaded
 
 FIRST_REVIEW = 1 << 18
 MIN_CAPPED_ROOM = 1 << 14
@@ -100,7 +101,8 @@ class Stage:
         stage.rows, stage.room = self.rows, min(2 * self.rows, limit)
         stage.chunks = self._all_chunks()
         scores = [chunk.scores for chunk in stage.chunks]
-        if stage.rows < limit and 2 * estimate_distinct(scores) > stage.rows:
+        is_binned = not isinstance(summary, Tally)  # Then the limit alone bounds memory.
+        if stage.rows < limit and (is_binned or 2 * estimate_distinct(scores) > stage.rows):
             return summary, stage
         return stage.settled_into(summary), Stage(self.max_bins)
 
@@ -114,8 +116,12 @@ class Stage:
                 summary = summary.with_row(True, score)
         else:
             runs: dict[bool, list[Run]] = {True: [], False: []}
-            for group in _grouped(self._all_chunks()):
-                runs[group[0].is_positive].append(_sorted_run(group))
+            groups = _grouped(self._all_chunks())
+            # Side by side, one class's sort fills the cores that the other's serial steps leave.
+            for group, run in zip(
+                groups, map_threaded(_sorted_run, groups, self.rows), strict=True
+            ):
+                runs[group[0].is_positive].append(run)
             summary = summary.with_runs(runs[True], runs[False], self.rows)
         return within_cap(summary, self.max_bins)
 
@@ -138,7 +144,7 @@ class Stage:
 
 def _row_limit(max_bins: int) -> int:
     """The most rows that wait under a cap: enough to outweigh one pass over the bins."""
-    return max(MIN_CAPPED_ROOM, 8 * max_bins)
+    return max(MIN_CAPPED_ROOM, 10 * max_bins)
 
 
 def _split(is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None) -> list[Chunk]:
