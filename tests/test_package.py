@@ -37,7 +37,7 @@ def test_a_large_read_works_while_python_shuts_down():
     program = """
 import atexit, numpy as np, streameval as se
 from tests.processes import run_python
-metrics, score = se.BinaryMetrics(), np.linspace(0, 1, 10**6)
+metrics, score = se.BinaryMetrics(), np.linspace(0, 1, 3 * 10**6)
 metrics.update(score > 0.5, score)
 atexit.register(lambda: print(metrics.compute().roc_auc))
 """

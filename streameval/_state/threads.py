@@ -8,8 +8,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A smaller share takes less time than starting its thread.
-ROWS_PER_THREAD = 1 << 17
+# On a smaller share, starting the thread and its cold cache cost about what it saves.
+ROWS_PER_THREAD = 1 << 19
 # The jobs are bound by memory, and a training process needs its other cores.
 MAX_THREADS = 4
 
