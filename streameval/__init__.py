@@ -3,8 +3,26 @@
 The names in ``__all__`` are public. Everything under a leading underscore is internal.
 """
 
-from streameval._accumulators.binary import BinaryMetrics, ScoreScaleWarning
+from streameval._accumulators.binary import BinaryMetrics
 from streameval._accumulators.loading import from_bytes, load
+from streameval._accumulators.matrix import ConfusionMatrix
+from streameval._accumulators.multiclass import MulticlassMetrics
+from streameval._accumulators.multilabel import MultilabelMetrics
+from streameval._accumulators.scale import ScoreScaleWarning
 from streameval._reports.binary import BinaryReport
+from streameval._reports.matrix import ConfusionReport, MulticlassReport
+from streameval._reports.multilabel import MultilabelReport
 
-__all__ = ["BinaryMetrics", "BinaryReport", "ScoreScaleWarning", "from_bytes", "load"]
+__all__ = [
+    "BinaryMetrics",
+    "BinaryReport",
+    "ConfusionMatrix",
+    "ConfusionReport",
+    "MulticlassMetrics",
+    "MulticlassReport",
+    "MultilabelMetrics",
+    "MultilabelReport",
+    "ScoreScaleWarning",
+    "from_bytes",
+    "load",
+]

@@ -6,7 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from streameval._state import (
     bins,
+    blocks,
+    columns,
     histogram,
+    matrix_stage,
     pairs,
     run,
     search,
@@ -28,8 +31,13 @@ settings.load_profile("quick")
 
 TINY_LIMITS = [
     (bins, "JOIN_BINS", 5),
+    (blocks, "SLAB_SCORES", 20),
+    (blocks, "FEWEST_SLAB_ROWS", 3),
+    (columns, "SHORT_BLOCKS", 3),
+    (columns, "SAMPLED_COLUMNS", 2),
     (histogram, "RUN_RATIO", 2),
     (histogram, "RECENT_LIMIT", 3),
+    (matrix_stage, "MATRIX_ROOM", 5),
     (pairs, "SEARCH_BLOCK", 7),
     (run, "FOLD_FROM", 2),
     (search, "MANY_QUERIES", 5),

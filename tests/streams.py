@@ -29,6 +29,11 @@ spread_scores = st.one_of(
         st.sampled_from([5e-324, 2.0**-53, 1e-9]),
     ),
 )
+probabilities = st.one_of(
+    st.sampled_from([0.0, 0.25, 0.5, 1.0]),
+    st.floats(0, 1, width=32),
+    st.integers(0, 1000).map(lambda step: step / 1000),
+)
 wild_weights = st.one_of(st.floats(0, 1e250), st.floats(0, 1e-250), st.floats(0, 10))
 seeds = st.integers(0, 2**32).map(Random)
 # Sums of these are exact, so states with them are equal and not merely close.
@@ -36,9 +41,17 @@ exact_weights = st.sampled_from([0.0, 0.25, 1.0, 1.0, 3.0])
 
 
 def binary_rows(weights=None, scores=scores, max_size=50):
+    return rows_of(st.integers(0, 1), scores, weights, max_size)
+
+
+def vectors(values, size):
+    return st.lists(values, min_size=size, max_size=size)
+
+
+def rows_of(labels, scores, weights=None, max_size=50):
     """Lists of `(y, score, weight)`. The length is drawn first, or most would be short."""
     kinds = [st.just(1.0), exact_weights] if weights is None else [weights]
-    row_kinds = [st.tuples(st.integers(0, 1), scores, weight) for weight in kinds]
+    row_kinds = [st.tuples(labels, scores, weight) for weight in kinds]
     return st.tuples(st.sampled_from(row_kinds), st.integers(0, max_size)).flatmap(
         lambda drawn: st.lists(drawn[0], min_size=drawn[1], max_size=drawn[1])
     )
@@ -62,7 +75,7 @@ def feed(accumulator, rows, random=None):
         return accumulator
     if form != "lists":
         y, score = np.array(y), np.array(score)
-    if form == "float32":
+    if form == "float32" and score.dtype.kind != "U":
         with np.errstate(over="ignore"):
             narrow = score.astype(np.float32)
         score = narrow if np.array_equal(narrow, score) else score
@@ -72,9 +85,12 @@ def feed(accumulator, rows, random=None):
 
 
 def filled(y, score, sample_weight=None, **settings):
-    metrics = se.BinaryMetrics(**settings)
-    metrics.update(y, score, sample_weight=sample_weight)
-    return metrics
+    return updated(se.BinaryMetrics(**settings), y, score, sample_weight)
+
+
+def updated(accumulator, y, score, sample_weight=None):
+    accumulator.update(y, score, sample_weight=sample_weight)
+    return accumulator
 
 
 def report_of(y, score, sample_weight=None, **settings):

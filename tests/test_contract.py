@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from tests.streams import binary_rows, cut_up, feed, seeds, spread_scores
+from tests.streams import (
+    binary_rows,
+    cut_up,
+    feed,
+    probabilities,
+    rows_of,
+    scores,
+    seeds,
+    spread_scores,
+    vectors,
+)
 
 
 class Case(NamedTuple):
@@ -39,10 +50,60 @@ def _binary_case(negative, positive, **settings):
     )
 
 
+def _matrix_case(names, **settings):
+    """The first name may be the ignored one."""
+    a, b, c = names[1:4]
+    return Case(
+        partial(se.ConfusionMatrix, **settings),
+        rows_of(st.sampled_from(names), st.sampled_from(names)),
+        [(a, a, 1), (b, c, 1), (c, c, 1), (a, b, 1)],
+        [(a, 0.5, 1), (a, a, -1), (None, a, 1), (a, None, 1)],
+        {"classes": 77, "ignore_label": 77},
+    )
+
+
+def _multiclass_case(names, values, **settings):
+    """Any name past the three columns' is the ignored one."""
+    a, b, c = [name for name in names * 2 if name != settings.get("ignore_label")][:3]
+    first, second = [0.5, 0.25, 0.25], [0.1, 0.2, 0.7]
+    return Case(
+        partial(se.MulticlassMetrics, classes=names[:3], **settings),
+        rows_of(st.sampled_from(names), vectors(values, 3), max_size=40),
+        [(a, first, 1), (b, first, 1), (c, second, 1), (b, second, 1)],
+        [(a, [0.1, np.nan, 0.1], 1), (a, [0, 0, np.inf], 1), (a, first, -1), (None, first, 1)],
+        {"classes": ("x", "y", "z"), "top_k": (3,), "ignore_label": 77, "max_bins": 99},
+    )
+
+
+def _multilabel_case(marks, values, **settings):
+    no, low, high = marks[0], [0.1, 0.4], [0.8, 0.4]
+    return Case(
+        partial(se.MultilabelMetrics, labels=["news", "sport"], **settings),
+        rows_of(vectors(st.sampled_from(marks), 2), vectors(values, 2), max_size=40),
+        [([no, no], low, 1), ([1, no], high, 1), ([1, 1], low, 1), ([no, 1], high, 1)],
+        [([1, 1], [0.1, np.nan], 1), ([1, 2], low, 1), ([1, None], low, 1), ([1, 1], low, -1)],
+        {"labels": 2, "threshold": 0.9, "ignore_label": 77, "max_bins": 99},
+    )
+
+
 CASES = {
     "binary": _binary_case(0, 1, threshold=0.7),
     "binary capped": _binary_case(-1, 1, threshold=0.7, max_bins=16),
     "binary text logits": _binary_case("ok", "fraud", pos_label="fraud", logits=True),
+    "matrix declared": _matrix_case([0, 1, 2, 3], classes=4),
+    "matrix found": _matrix_case([3, 0, 1, 2, 9, -5, 10**12]),
+    "matrix found text": _matrix_case(["?", "dog", "cat", "emu", "ant"], ignore_label="?"),
+    "multiclass": _multiclass_case([0, 1, 2], probabilities, top_k=(1, 2)),
+    "multiclass capped logits": _multiclass_case(
+        [0, 1, 2, -100], scores, logits=True, max_bins=16, ignore_label=-100
+    ),
+    "multiclass ignored column": _multiclass_case(
+        ["dog", "pad", "cat"], probabilities, top_k=2, ignore_label="pad"
+    ),
+    "multilabel": _multilabel_case([-1, 1], scores, threshold=0.7),
+    "multilabel capped gaps": _multilabel_case(
+        [0, 1, -1], spread_scores, logits=True, max_bins=16, ignore_label=-1
+    ),
 }
 pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -181,9 +242,10 @@ def test_other_settings_are_refused_by_name(case):
     for name, value in case.other_settings.items():
         other = case.build(**{name: value})
         assert other != case.build()
-        with pytest.raises(ValueError, match=f"{name} is .* here, but {value!r} in others.1."):
+        message = f"{name} is .* here, but {re.escape(repr(value))} in "
+        with pytest.raises(ValueError, match=message + "others.1."):
             accumulator.merge(accumulator.copy(), other)
-        with pytest.raises(ValueError, match=f"{name} is .* here, but {value!r} in state_dict"):
+        with pytest.raises(ValueError, match=message + "state_dict"):
             accumulator.load_state_dict(other.state_dict())
     with pytest.raises(TypeError, match="list"):
         accumulator.merge([accumulator])
@@ -196,9 +258,9 @@ def test_other_settings_are_refused_by_name(case):
 def test_a_bad_call_changes_nothing(case, good_rows):
     accumulator = feed(case.build(), case.sample)
     for bad in case.bad_rows:
-        with pytest.raises(ValueError, match=rf"\[{good_rows}\] is "):
+        with pytest.raises(ValueError, match=rf"\[{good_rows}(, \d)?\] is "):
             feed(accumulator, [*(case.sample * good_rows)[:good_rows], bad, bad])
-        with pytest.raises(ValueError, match=r"^(y|score|sample_weight) is "):
+        with pytest.raises(ValueError, match=r"^(y|score|pred|sample_weight)(\[\d\])? is "):
             accumulator.update(*bad[:2], sample_weight=bad[2])
     assert_same_results(accumulator, feed(case.build(), case.sample))
 

@@ -15,6 +15,12 @@ def test_the_public_names():
     assert se.__all__ == [
         "BinaryMetrics",
         "BinaryReport",
+        "ConfusionMatrix",
+        "ConfusionReport",
+        "MulticlassMetrics",
+        "MulticlassReport",
+        "MultilabelMetrics",
+        "MultilabelReport",
         "ScoreScaleWarning",
         "from_bytes",
         "load",

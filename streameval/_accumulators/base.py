@@ -8,9 +8,8 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 from streameval._accumulators.loading import SAVED_KINDS, from_bytes
 from streameval._inputs.column import shown
-from streameval._saving.container import Record, pack_record
+from streameval._saving.container import Arrays, Record, pack_record
 from streameval._saving.files import write_atomically
-from streameval._saving.summary import Arrays
 
 State = TypeVar("State")
 
@@ -101,10 +100,10 @@ class Accumulator(ABC, Generic[State]):
             )
         for name, value in self._settings.items():
             if other._settings[name] != value:
+                place, here, there = _first_difference(name, value, other._settings[name])
                 raise ValueError(
-                    f"cannot {action}: {name} is {shown(value)} here, but "
-                    f"{shown(other._settings[name])} in {source}. "
-                    "Build both with the same settings, as empty() does."
+                    f"cannot {action}: {place} is {shown(here)} here, but {shown(there)} in "
+                    f"{source}. Build both with the same settings, as empty() does."
                 )
 
     def _adopt_spelling(self, others: Sequence["Accumulator[Any]"]) -> None:
@@ -222,6 +221,16 @@ class Accumulator(ABC, Generic[State]):
         given = (
             f"{name}={value!r}"
             for name, value in self._arguments.items()
-            if value is not None and value is not False
+            if value is not None and value is not False and value != ()
         )
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def _first_difference(name: str, here: object, there: object) -> tuple[str, object, object]:
+    """Two long lists of names would look alike once shortened for a message."""
+    if isinstance(here, tuple) and isinstance(there, tuple) and shown(here) == shown(there):
+        for at, (own, other) in enumerate(zip(here, there, strict=False)):
+            if own != other:
+                return f"{name}[{at}]", own, other
+        return f"len({name})", len(here), len(there)
+    return name, here, there

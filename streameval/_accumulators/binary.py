@@ -1,13 +1,13 @@
 """The accumulator of a binary task."""
 
 import struct
-import warnings
 from collections.abc import Sequence
 from math import isfinite
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streameval._accumulators.base import Accumulator
+from streameval._accumulators.scale import THRESHOLD_REMEDY, warn_of_scale
 from streameval._inputs.binary import (
     EVENT_LABELS,
     EVENT_NUMBERS,
@@ -15,20 +15,15 @@ from streameval._inputs.binary import (
     read_rows,
     read_short_rows,
 )
-from streameval._inputs.column import shown
 from streameval._inputs.labels import BinaryLabels, Label
 from streameval._inputs.numbers import MAX_WEIGHT
-from streameval._inputs.settings import read_binary_arguments, with_binary_defaults
+from streameval._inputs.settings import read_binary_arguments, with_defaults
 from streameval._reports.binary import BinaryReport
-from streameval._saving.container import require
-from streameval._saving.summary import Arrays, decode_summary, encode_summary
+from streameval._saving.container import Arrays
+from streameval._saving.summary import decode_negative, decode_summary, encode_summary
 from streameval._state.staging import Stage
 from streameval._state.summary import Summary, merge_summaries, pool_summaries, same_rows
 from streameval._state.tally import Tally
-
-
-class ScoreScaleWarning(UserWarning):
-    """Scores lie outside [0, 1], but the threshold was left at its default of 0.5."""
 
 
 class BinaryState(NamedTuple):
@@ -74,7 +69,7 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         )
 
     def _configure(self, arguments: dict[str, Any]) -> None:
-        self._arguments, self._settings = arguments, with_binary_defaults(arguments)
+        self._arguments, self._settings = arguments, with_defaults(arguments)
         self._max_bins: int | None = arguments["max_bins"]
         self._expects_probabilities = arguments["threshold"] is None and not arguments["logits"]
         self._labels = BinaryLabels(
@@ -172,13 +167,7 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
                 tally = self._merged(self._settle())
                 self._tally, self._unmerged = tally, ()
         if self._expects_probabilities and not tally.lies_within(0.0, 1.0):
-            warnings.warn(
-                "some scores lie outside [0, 1], so the default threshold of 0.5 may not suit "
-                "them. Pass logits=True if they are logits, or else threshold=... in their own "
-                "units. AUC, average precision and the curves are right either way.",
-                ScoreScaleWarning,
-                stacklevel=2,
-            )
+            warn_of_scale(THRESHOLD_REMEDY)
         return BinaryReport(tally, tally)
 
     @property
@@ -235,11 +224,10 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
 
     def _decode(self, fields: dict[str, Any], arrays: Arrays) -> BinaryState:
         tally = decode_summary(fields, arrays, self._settings["threshold"], self._max_bins)
-        saved = fields.get("negative_label")
-        if not tally.confusion.negatives:
-            require(saved is None, "it has a negative label but no negative rows")
-            return BinaryState([tally], None)
-        negative = self._labels.as_negative(saved)
-        is_valid = negative not in (None, self._settings["ignore_label"])
-        require(is_valid, f"its settings do not allow the negative label {shown(saved)}")
+        negative = decode_negative(
+            fields.get("negative_label"),
+            bool(tally.confusion.negatives),
+            self._labels,
+            self._settings["ignore_label"],
+        )
         return BinaryState([tally], negative)

@@ -114,7 +114,14 @@ def _convert(value: Any) -> NDArray[Any]:
     if _is_from("pyarrow", "ChunkedArray", value) and value.null_count:
         # A null in a dictionary column would become its last category.
         return np.array(value.to_pylist(), object)
-    return np.asarray(value)
+    array = np.asarray(value)
+    if array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0]):
+        return _convert(array.tolist())  # A column with a list in each cell.
+    return array
+
+
+def _is_row(value: object) -> bool:
+    return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
 
 
 def _is_from(library: str, class_name: str, value: object) -> bool:

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from streameval._inputs.arrays import short_list
 from streameval._inputs.column import Column
-from streameval._inputs.labels import Label, matches
-from streameval._inputs.numbers import read_scores, read_weights
+from streameval._inputs.labels import Label
+from streameval._inputs.numbers import read_scores
+from streameval._inputs.rows import counted_rows
 
 # Single values of these types need no conversion.
 EVENT_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -25,29 +26,11 @@ class BinaryRows(NamedTuple):
 
 
 def read_rows(y: object, score: object, weight: object, ignore_label: Label | None) -> BinaryRows:
-    """Ignored and weightless rows are dropped before the rest of them is checked."""
     labels, scores = Column.read("y", y), Column.read("score", score)
     scores.require_shape_of(
         labels, "Pass one score per label: of two-column probabilities, the positive class's."
     )
-    weight_column = None if weight is None else Column.read("sample_weight", weight)
-    if weight_column is not None and weight_column.shape:
-        weight_column.require_shape_of(labels, "Pass one weight per label, or a single number.")
-
-    if ignore_label is not None and (is_ignored := matches(labels.values, ignore_label)).any():
-        kept = (~is_ignored).nonzero()[0]
-        labels, scores = labels.keep(kept), scores.keep(kept)
-        if weight_column is not None and weight_column.shape:
-            weight_column = weight_column.keep(kept)
-
-    weights = None
-    if weight_column is not None:
-        weights = np.broadcast_to(read_weights(weight_column), labels.values.shape)
-        if not weights.all():
-            kept = weights.nonzero()[0]
-            labels, scores, weights = labels.keep(kept), scores.keep(kept), weights[kept]
-        if (weights == 1).all():
-            weights = None  # A mask of ones and zeros keeps the counts exact integers.
+    labels, scores, weights = counted_rows(labels, scores, weight, ignore_label)
     return BinaryRows(labels, read_scores(scores), weights)
 
 

@@ -21,7 +21,9 @@ class Column(NamedTuple):
     name: str
     values: NDArray[Any]
     shape: tuple[int, ...]
-    positions: NDArray[np.intp] | None = None  # Of `values`, once rows have been dropped.
+    positions: NDArray[np.intp] | None = None  # Of the rows, once some have been dropped.
+    width: int = 1  # Values in a row.
+    has_class_axis: bool = False
 
     @classmethod
     def read(cls, name: str, value: object) -> "Column":
@@ -30,22 +32,31 @@ class Column(NamedTuple):
 
     def keep(self, rows: NDArray[np.intp]) -> "Column":
         positions = rows if self.positions is None else self.positions[rows]
-        return Column(self.name, self.values[rows], self.shape, positions)
+        values = self.values.reshape(-1, self.width).take(rows, axis=0).reshape(-1)
+        return self._replace(values=values, positions=positions)
+
+    def as_cells(self) -> "Column":
+        """With every value as a row of its own."""
+        if self.positions is None:
+            return self._replace(width=1)
+        cells = self.positions[:, None] * self.width + np.arange(self.width)
+        return self._replace(positions=cells.reshape(-1), width=1)
 
     def require_shape_of(self, other: "Column", remedy: str) -> None:
-        """The shapes must be equal, but for a last axis of length 1."""
-        own, theirs = self.shape, other.shape
+        """The shapes must be equal, but for a last axis of length 1 and `other`'s class axis."""
+        own, theirs = self.shape, other.shape[:-1] if other.has_class_axis else other.shape
         if own != theirs and own != (*theirs, 1) and theirs != (*own, 1):
             raise ValueError(
                 f"{self.name} has shape {self.shape}, but {other.name} has shape {other.shape}. "
                 + remedy
             )
 
-    def refuse(self, row: int, problem: str, kind: type[Exception] = ValueError) -> NoReturn:
-        """Raise, naming the argument, the position and the value."""
-        flat = row if self.positions is None else self.positions[row]
+    def refuse(self, at: int, problem: str, kind: type[Exception] = ValueError) -> NoReturn:
+        """Raise, naming the argument, the position and the value of `values[at]`."""
+        row, offset = divmod(at, self.width)
+        flat = at if self.positions is None else self.positions[row] * self.width + offset
         index = ", ".join(map(str, np.unravel_index(flat, self.shape))) if self.shape else ""
-        value = self.values.item(row)
+        value = self.values.item(at)
         if isinstance(value, Unusable):
             kind = TypeError
         place = f"{self.name}[{index}]" if index else self.name

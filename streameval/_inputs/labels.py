@@ -26,6 +26,13 @@ def to_label(value: object) -> Label | None:
     return plain if isinstance(plain, str) else None
 
 
+def label_at(column: Column, at: int) -> Label:
+    label = to_label(column.values.item(at))
+    if label is None:
+        column.refuse(at, "labels must be finite numbers or text, and not missing. Drop the row.")
+    return label
+
+
 def read_label_setting(name: str, value: object) -> Label | None:
     label = to_label(value)
     if label is None and value is not None:
@@ -57,6 +64,7 @@ class BinaryLabels(NamedTuple):
 
     positive: Label
     is_declared: bool  # Without `pos_label`, only 0 and -1 can be the negative.
+    is_multilabel: bool = False  # Then there is no `pos_label` for a message to point to.
 
     def read(self, y: Column, negative: Label | None) -> tuple[NDArray[np.bool_], Label | None]:
         """Which rows are positive, and the negative label, given the one seen so far."""
@@ -94,9 +102,13 @@ class BinaryLabels(NamedTuple):
 
     def _admit(self, y: Column, row: int, negative: Label | None) -> Label:
         """The label in this row, if it can become the negative one. Otherwise say why not."""
-        label = to_label(y.values.item(row))
-        if label is None:
-            y.refuse(row, "labels must be finite numbers or text, and not missing. Drop the row.")
+        label = label_at(y, row)
+        if self.is_multilabel and (label not in (0, -1) or negative is not None):
+            y.refuse(
+                row,
+                "each label's column must hold 1 and 0, True and False, or 1 and -1, the same "
+                "throughout. Mark unknown cells with ignore_label, and pass y before score.",
+            )
         if not self.is_declared and label not in (0, -1) and negative is None:
             y.refuse(
                 row,

@@ -15,10 +15,10 @@ MAX_WEIGHT = 1e250
 MIN_BINS = 16
 
 
-def read_scores(column: Column) -> NDArray[np.floating[Any]]:
-    """Finite scores: float32 if they came that narrow, otherwise float64."""
-    scores = _floats(column, "scores must be numbers. Pass the positive class's score as a float.")
-    is_finite = np.isfinite(scores)
+def read_scores(column: Column, *, allow_masked: bool = False) -> NDArray[np.floating[Any]]:
+    """Finite scores, or with `allow_masked` also -inf. Float32 if they came that narrow."""
+    scores = _floats(column, "scores must be numbers. Pass each as a float.")
+    is_finite = scores < np.inf if allow_masked else np.isfinite(scores)
     if np.count_nonzero(is_finite) < len(scores):
         column.refuse(
             int(is_finite.argmin()),

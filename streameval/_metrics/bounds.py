@@ -1,10 +1,12 @@
 """Intervals that contain the exact AUC and average precision, whatever the order within bins."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from streameval._metrics.counts import mean_of_defined
 from streameval._metrics.ranking import mean_over_positives, precisions, roc_auc, sweep
 from streameval._state.pairs import pairs_in_table
 from streameval._state.run import rounding_error
@@ -21,7 +23,7 @@ class Bounds(NamedTuple):
 def roc_auc_bounds(table: ScoreTable, rows: int) -> Bounds:
     """In a bin of mixed scores, the positives lose all its pairs at worst and win them at best."""
     low, high = (roc_auc(pairs_in_table(table, mixed_points=points)) for points in (0, 2))
-    return _widened(low, high, table, rows)
+    return _widened(low, high, table.weighted, rows)
 
 
 def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
@@ -43,15 +45,21 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
         mean_over_positives(table, np.where(is_mixed, extreme, as_tie))
         for extreme in (worst, precisions(tp, fp_above))
     )
-    return _widened(low, high, table, rows)
+    return _widened(low, high, table.weighted, rows)
 
 
-def _widened(low: float, high: float, table: ScoreTable, rows: int) -> Bounds:
+def mean_bounds(classes: Sequence[Bounds], weights: Sequence[float], rows: int) -> Bounds:
+    """Of a mean over the classes where the value is defined."""
+    low, high = (mean_of_defined(ends, weights) for ends in zip(*classes, strict=True))
+    return _widened(low, high, any(isinstance(weight, float) for weight in weights), rows)
+
+
+def _widened(low: float, high: float, weighted: bool, rows: int) -> Bounds:
     """Outward by more than rounding can have moved them, within [0, 1].
 
     Integer counts round only in the last few steps. Weights round once per row added.
     """
     if math.isnan(low):
         return Bounds(low, high)
-    slack = rounding_error(16 + (rows if table.weighted else 0))
+    slack = rounding_error(16 + (rows if weighted else 0))
     return Bounds(max(low - slack, 0.0), min(high + slack, 1.0))

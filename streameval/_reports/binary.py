@@ -1,22 +1,19 @@
 """The report of a binary task."""
 
-import math
-from functools import cached_property
-
 from streameval._inputs.numbers import read_number
-from streameval._metrics import bounds, ranking
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Metric
-from streameval._reports.binary_page import BOUNDED, PARTS, SUMMARY, binary_page
+from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
+from streameval._reports.flat import fit_for_json, under
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
+from streameval._reports.ranking import Ranking
 from streameval._state.confusion import Confusion
 from streameval._state.summary import Summary
-from streameval._state.tally import Tally
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
 
 
-class BinaryReport(PrecisionRecall):
+class BinaryReport(PrecisionRecall, Ranking):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN. Attributes cost O(1) unless they say otherwise.
@@ -31,7 +28,6 @@ class BinaryReport(PrecisionRecall):
     """
 
     _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, "exact")
-    _tally: Summary
     _origin: Summary  # At the accumulator's own threshold, where binned counts are exact too.
 
     def __init__(self, tally: Summary, origin: Summary) -> None:
@@ -102,12 +98,12 @@ class BinaryReport(PrecisionRecall):
     @property
     def mcc(self) -> float:
         """Matthews' correlation between truth and prediction."""
-        return self._evaluate(metrics.mcc)
+        return metrics.mcc(self._classes)
 
     @property
     def kappa(self) -> float:
         """Cohen's kappa: the agreement beyond chance."""
-        return self._evaluate(metrics.kappa)
+        return metrics.kappa(self._classes)
 
     @property
     def positive(self) -> ClassReport:
@@ -133,77 +129,6 @@ class BinaryReport(PrecisionRecall):
     def weighted(self) -> AverageReport:
         """The mean over the two classes, weighted by support."""
         return AverageReport(metrics.weighted_average, self._classes)
-
-    @property
-    def roc_auc(self) -> float:
-        """The share of positive-negative pairs that the positive wins, a tie counting half."""
-        return ranking.roc_auc(self._tally.pairs)
-
-    @cached_property
-    def average_precision(self) -> float:
-        """The step-wise area under the PR curve. One sweep of the histogram, on first use."""
-        return ranking.average_precision(self._tally.table())
-
-    @property
-    def exact(self) -> bool:
-        """False once `max_bins` has joined scores. AUC, AP and the curves are then estimates."""
-        return isinstance(self._tally, Tally)
-
-    @cached_property
-    def roc_auc_bounds(self) -> bounds.Bounds:
-        """`(low, high)`, certain to contain the exact AUC. One sweep of the bins, on first use.
-
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics(max_bins=16, threshold=50)
-        >>> metrics.update([0, 1] * 50, range(100))
-        >>> low, high = metrics.compute().roc_auc_bounds
-        >>> low < 0.51 < high
-        True
-        """
-        if self.exact:
-            return bounds.Bounds(self.roc_auc, self.roc_auc)
-        return bounds.roc_auc_bounds(self._tally.table(), self.n)
-
-    @cached_property
-    def average_precision_bounds(self) -> bounds.Bounds:
-        """`(low, high)`, certain to contain the exact average precision. One sweep."""
-        if self.exact:
-            return bounds.Bounds(self.average_precision, self.average_precision)
-        return bounds.average_precision_bounds(self._tally.table(), self.n)
-
-    def roc_curve(self) -> ranking.RocCurve:
-        """`(fpr, tpr, thresholds)`: `(0, 0, inf)`, then each distinct score, highest first.
-
-        One sweep of the histogram, on first use.
-
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update([0, 1], [0.25, 0.75])
-        >>> metrics.compute().roc_curve().tpr
-        array([0., 1., 1.])
-        """
-        return self._roc_curve
-
-    def pr_curve(self) -> ranking.PrCurve:
-        """`(precision, recall, thresholds)` at each distinct score, highest first.
-
-        One sweep of the histogram, on first use.
-
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update([0, 1], [0.25, 0.75])
-        >>> metrics.compute().pr_curve().precision
-        array([1. , 0.5])
-        """
-        return self._pr_curve
-
-    @cached_property
-    def _roc_curve(self) -> ranking.RocCurve:
-        return ranking.roc_curve(self._tally.table())
-
-    @cached_property
-    def _pr_curve(self) -> ranking.PrCurve:
-        return ranking.pr_curve(self._tally.table())
 
     def at(self, threshold: float) -> "BinaryReport":
         """The report of the same rows at another threshold. O(log² n); with weights, O(n).
@@ -232,12 +157,13 @@ class BinaryReport(PrecisionRecall):
         >>> values["macro/f1"], values["roc_auc"]
         (1.0, None)
         """
-        values = self._values()
-        for name in (f"{metric}_bounds" for metric in BOUNDED):
-            values |= {f"{name}/{end}": v for end, v in getattr(self, name)._asdict().items()}
+        return fit_for_json(self._flat())
+
+    def _flat(self) -> dict[str, float]:
+        values = super()._flat()
         for part in PARTS:
-            values |= {f"{part}/{name}": v for name, v in getattr(self, part)._values().items()}
-        return {key: value if math.isfinite(value) else None for key, value in values.items()}
+            values |= under(part, getattr(self, part)._flat())
+        return values
 
     def __repr__(self) -> str:
         return (

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from streameval._metrics import counts as metrics
-from streameval._reports.layout import Page, format_bounds, format_mass, format_share
+from streameval._reports.flat import BOUNDED
+from streameval._reports.layout import Page, format_bounds, format_mass, format_rows, format_share
 from streameval._reports.parts import ClassReport
 
 if TYPE_CHECKING:
     from streameval._reports.binary import BinaryReport
 
-BOUNDED = ("roc_auc", "average_precision")
 SUMMARY = (
     *BOUNDED,
     "accuracy",
@@ -24,9 +24,7 @@ PARTS = (*_CLASSES, "macro", "micro", "weighted")
 
 
 def binary_page(report: "BinaryReport") -> Page:
-    title = f"{report.n:,} row{'' if report.n == 1 else 's'}"
-    if report._tally.confusion.weighted:
-        title += f" of total weight {format_mass(report.total_weight)}"
+    title = format_rows(report.n, report.total_weight)
     summary = [["metric", "value"]]
     summary += [[name, format_share(getattr(report, name))] for name in SUMMARY]
     classes = [["class", *ClassReport._FIELDS]]

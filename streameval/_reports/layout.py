@@ -32,6 +32,25 @@ def format_mass(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.7g}"
 
 
+def format_count(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def format_rows(rows: int, total_weight: float) -> str:
+    weight = (
+        "" if isinstance(total_weight, int) else f" of total weight {format_mass(total_weight)}"
+    )
+    return format_count(rows, "row", "rows") + weight
+
+
+def format_name(name: object) -> str:
+    """A user's label, on one line and unable to steer a terminal. A long one keeps both ends."""
+    text = str(name)
+    if not (text and text.isprintable() and text == text.strip()):
+        text = repr(text)
+    return text if len(text) <= 40 else f"{text[:18]}...{text[-19:]}"
+
+
 class Page(NamedTuple):
     """A title, grids whose first row and column are headings, and notes."""
 

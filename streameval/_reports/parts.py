@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streameval._inputs.numbers import read_beta
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Averaging, Metric
+from streameval._reports.flat import flat_values
 from streameval._reports.frozen import Frozen
 from streameval._state.confusion import Confusion
 
@@ -44,11 +45,11 @@ class PrecisionRecall(Frozen):
         checked = read_beta(beta)
         return self._evaluate(lambda counts: metrics.fbeta(counts, checked))
 
-    def _values(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in self._FIELDS}
+    def _flat(self) -> dict[str, float]:
+        return flat_values(self, self._FIELDS)
 
     def __repr__(self) -> str:
-        values = ", ".join(f"{name}={value!r}" for name, value in self._values().items())
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._FIELDS)
         return f"{type(self).__name__}({values})"
 
 

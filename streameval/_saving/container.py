@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,6 +19,8 @@ _HEADER_NAME = "streameval.json"
 _SEAL_END = b" streameval crc32"
 _SEAL_SIZE = 8 + len(_SEAL_END)
 
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
 _NUMBER_TYPES = frozenset({"<f4", "<f8", "|u1", "<u2", "<u4", "<u8"})
 
 
@@ -28,7 +30,7 @@ class Record(NamedTuple):
     kind: str
     settings: dict[str, Any]
     fields: dict[str, Any]
-    arrays: dict[str, NDArray[Any]]
+    arrays: Arrays
 
 
 def require(condition: object, problem: str) -> None:

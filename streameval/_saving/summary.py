@@ -5,20 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.numbers import MAX_WEIGHT
-from streameval._saving.container import impossible, require
+from streameval._inputs.column import shown
+from streameval._inputs.labels import BinaryLabels, Label
+from streameval._saving.container import Arrays, impossible, require
+from streameval._saving.masses import (
+    agree,
+    at_most,
+    narrowest,
+    read_masses,
+    read_row_count,
+    require_rows,
+)
 from streameval._state.bins import BinnedTally, shift_of
 from streameval._state.confusion import Confusion
-from streameval._state.run import Masses, rounding_error, run_of_masses
+from streameval._state.run import run_of_masses
 from streameval._state.sorting import Scores, narrowed
-from streameval._state.summary import MAX_ROWS, Summary
+from streameval._state.summary import Summary
 from streameval._state.table import ScoreTable
 from streameval._state.tally import Tally
-
-Arrays = dict[str, NDArray[Any]]
-
-# Updates can follow a merge that reached the limit.
-_MAX_SAVED_ROWS = MAX_ROWS + MAX_ROWS // 2
 
 
 def encode_summary(summary: Summary) -> tuple[dict[str, Any], Arrays]:
@@ -29,17 +33,14 @@ def encode_summary(summary: Summary) -> tuple[dict[str, Any], Arrays]:
     if isinstance(summary, BinnedTally):
         fields["confusion"] = summary.confusion._asdict()
         arrays["highest"] = narrowed(table.highest)
-    for name, masses in (("positives", table.positives), ("negatives", table.negatives)):
-        narrowest = masses.dtype if table.weighted else np.min_scalar_type(masses.max(initial=0))
-        arrays[name] = masses.astype(narrowest, copy=False)
+    arrays |= {"positives": narrowest(table.positives), "negatives": narrowest(table.negatives)}
     return fields, arrays
 
 
 def decode_summary(
     fields: dict[str, Any], arrays: Arrays, threshold: float, max_bins: int | None
 ) -> Summary:
-    rows: Any = fields.get("rows")
-    require(type(rows) is int and 0 <= rows <= _MAX_SAVED_ROWS, "its row count is out of range")
+    rows = read_row_count(fields)
     table = _read_table(arrays, rows)
     require(max_bins is None or len(table.scores) <= max_bins, "it has more bins than max_bins")
     if "highest" not in arrays:
@@ -56,6 +57,18 @@ def decode_summary(
     return BinnedTally(threshold, rows, confusion, max_bins, shift, table)
 
 
+def decode_negative(
+    saved: object, has_negatives: bool, labels: BinaryLabels, ignore_label: Label | None
+) -> Label | None:
+    if not has_negatives:
+        require(saved is None, "it has a negative label but no negative rows")
+        return None
+    negative = labels.as_negative(saved)
+    is_valid = negative not in (None, ignore_label)
+    require(is_valid, f"its settings do not allow the negative label {shown(saved)}")
+    return negative
+
+
 def _read_table(arrays: Arrays, rows: int) -> ScoreTable:
     names = set(arrays) - {"highest"}
     require(names == {"scores", "positives", "negatives"}, "it has the wrong set of arrays")
@@ -67,33 +80,18 @@ def _read_table(arrays: Arrays, rows: int) -> ScoreTable:
 
     positives, negatives = arrays["positives"], arrays["negatives"]
     require(positives.dtype.kind == negatives.dtype.kind, "it mixes counts and weights")
-    table = ScoreTable(
-        lowest, highest, _read_masses(positives, rows), _read_masses(negatives, rows)
-    )
+    table = ScoreTable(lowest, highest, read_masses(positives, rows), read_masses(negatives, rows))
     require(((table.positives > 0) | (table.negatives > 0)).all(), "a bin has no rows")
-    if table.weighted:
-        fewest = int(np.count_nonzero(positives) + np.count_nonzero(negatives))
-        adds_up = 0 < fewest <= rows
-    else:
-        adds_up = int(table.positives.sum()) + int(table.negatives.sum()) == rows
-        adds_up &= bool(((table.positives + table.negatives) > table.is_mixed).all())
-    require(adds_up, "its counts do not add up to its rows")
+    require_rows(rows, table.positives, table.negatives)
+    if not table.weighted:
+        is_filled = (table.positives + table.negatives) > table.is_mixed
+        require(is_filled.all(), "a bin's counts do not add up to its two scores")
     return table
 
 
 def _read_scores(scores: NDArray[Any]) -> Scores:
     require(scores.dtype.kind == "f" and np.isfinite(scores).all(), "a score is no finite float")
     return scores.astype(np.float64) + 0.0  # Adding zero turns -0.0 into 0.0.
-
-
-def _read_masses(masses: NDArray[Any], rows: int) -> Masses:
-    is_weighted = masses.dtype.kind == "f"
-    require((masses >= 0).all(), "a count or weight is negative or NaN")
-    with np.errstate(over="ignore"):
-        total = masses.sum(dtype=np.float64)  # In floats, which cannot wrap round.
-    most = rows * (MAX_WEIGHT if is_weighted else 1)
-    require(total <= 1.01 * most, "its counts or weights are too large for its rows")
-    return masses.astype(np.float64 if is_weighted else np.int64)
 
 
 def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) -> Confusion:
@@ -109,10 +107,9 @@ def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) 
         (table.positives, counts.tp, counts.positives),
         (table.negatives, counts.fp, counts.negatives),
     ):
-        held = masses.sum().item()
-        slack = held * rounding_error(rows) if table.weighted else 0
         least = masses[table.scores >= threshold].sum().item()
         most = masses[table.highest >= threshold].sum().item()
-        agrees = abs(total - held) <= slack and least - slack <= above <= most + slack
+        fits = at_most(least, above, rows) and at_most(above, most, rows)
+        agrees = fits and agree(total, masses.sum().item(), rows)
         require(agrees, "its confusion counts disagree with its bins")
     return counts

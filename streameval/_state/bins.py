@@ -49,6 +49,9 @@ class BinnedTally:
     def table(self) -> ScoreTable:
         return self.bins
 
+    def recall_steps(self) -> ScoreTable:
+        return self.bins
+
     def at(self, threshold: float) -> "BinnedTally":
         """The same rows at another threshold, moved down to the start of any bin it splits."""
         if threshold == self.threshold:
@@ -118,12 +121,8 @@ def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
 def _binned_run(run: Run, is_positive: bool, shift: int) -> ScoreTable:
     cells = keys_of(run.scores)
     cells >>= shift
-    edges = np.append(first_of_ties(cells).nonzero()[0], len(run))
-    starts, stops = edges[:-1], edges[1:]
-    if run.weights is None:
-        masses = np.diff(run.mass_before(edges)).astype(np.int64, copy=False)
-    else:
-        masses = np.add.reduceat(run.weights, starts)
+    starts = first_of_ties(cells).nonzero()[0]
+    masses, stops = run.masses_from(starts), np.append(starts[1:], len(run))
     # Adding zero turns -0.0 into 0.0.
     lowest, highest = (np.add(run.scores[at], 0.0, dtype=np.float64) for at in (starts, stops - 1))
     none = np.zeros_like(masses)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from streameval._state.histogram import Histogram
 from streameval._state.run import Mass, Masses, Run
 from streameval._state.search import tie_ranges
 from streameval._state.table import ScoreTable
+
+Exact: TypeAlias = int | Fraction
 
 # Queries are looked up this many at a time, so that their part of a run stays in cache.
 SEARCH_BLOCK = 1 << 16
@@ -24,8 +26,8 @@ class Pairs(NamedTuple):
     of two weights can leave the range of a float.
     """
 
-    points: int | Fraction = 0
-    possible: int | Fraction = 0
+    points: Exact = 0
+    possible: Exact = 0
 
     def plus(self, other: "Pairs") -> "Pairs":
         return Pairs(self.points + other.points, self.possible + other.possible)
@@ -38,7 +40,7 @@ class Pairs(NamedTuple):
 def pairs_of_score(score: float, rivals: Histogram) -> Pairs:
     """The pairs that one unweighted row forms with the other class, seen from that row."""
     rank, total = rivals.doubled_rank(score)
-    return Pairs(_exact(rank), 2 * _exact(total))
+    return Pairs(exact(rank), 2 * exact(total))
 
 
 def pairs_between(positives: Run, negatives: Run) -> Pairs:
@@ -83,7 +85,7 @@ def _look_up_block(queries: Run, block: slice, rivals: Run) -> Pairs:
 
 def _weigh(masses: Masses, below: Masses, not_above: Masses, rivals: Mass) -> Pairs:
     """Each entry earns a point per rival below it, and another per rival not above it."""
-    at_stake = 2 * _exact(masses.sum().item()) * _exact(rivals)
+    at_stake = 2 * exact(masses.sum().item()) * exact(rivals)
     if not at_stake:
         return Pairs()
     if isinstance(at_stake, int):
@@ -103,5 +105,5 @@ def weighted_mean(shares: Masses, masses: Masses) -> float:
         return float((scaled * shares).sum() / scaled.sum())
 
 
-def _exact(mass: Mass) -> int | Fraction:
+def exact(mass: Mass) -> Exact:
     return mass if isinstance(mass, int) else Fraction(mass)

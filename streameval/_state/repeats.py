@@ -8,6 +8,12 @@ import numpy as np
 from streameval._state.sorting import Scores
 
 
+def mostly_differ(columns: Sequence[Sequence[Scores]]) -> bool:
+    """Whether folding each column's equal scores would seem to keep over half of them."""
+    rows = sum(len(chunk) for chunks in columns for chunk in chunks)
+    return 2 * sum(map(estimate_distinct, columns)) > rows
+
+
 def estimate_distinct(chunks: Sequence[Scores]) -> float:
     """Chao's estimate from a random sample. It errs low, and decides no result.
 

@@ -62,6 +62,15 @@ class Run:
         """The mass of all entries before each index."""
         return indices if self.cumulative is None else self.cumulative[indices]
 
+    def masses_from(self, starts: Indices) -> Masses:
+        """The mass from each of these ascending entries up to the next, or to the end."""
+        edges = np.append(starts, len(self))
+        if self.weights is None:
+            return np.diff(self.mass_before(edges)).astype(np.int64, copy=False)
+        masses, is_filled = np.zeros(len(starts)), starts < edges[1:]
+        masses[is_filled] = np.add.reduceat(self.weights, starts[is_filled])
+        return masses
+
     def split_at(self, threshold: float) -> tuple[Mass, Mass]:
         """The mass below `threshold`, and the mass at or above it."""
         # Python compares float32 entries exactly, where NumPy would round or convert them all.
@@ -83,6 +92,11 @@ class Run:
 def rounding_error(rows: int) -> float:
     """More than the relative error of a ratio of sums of that many weights, in any order."""
     return 4 * rows * sys.float_info.epsilon
+
+
+def same_masses(masses: Masses, other: Masses) -> bool:
+    """A count is not the same as a weight of that size."""
+    return masses.dtype == other.dtype and np.array_equal(masses, other)
 
 
 def unweighted_run(ascending: Scores) -> Run:

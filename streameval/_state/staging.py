@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._state.repeats import estimate_distinct
+from streameval._state.repeats import mostly_differ
 from streameval._state.run import Masses, Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores, narrowed, sort_together
 from streameval._state.summary import Summary, within_cap
@@ -51,7 +51,7 @@ class Stage:
     def __init__(self, max_bins: int | None) -> None:
         self.max_bins = max_bins
         self.rows = 0
-        self.room = FIRST_REVIEW if max_bins is None else min(FIRST_REVIEW, _row_limit(max_bins))
+        self.room = FIRST_REVIEW if max_bins is None else min(FIRST_REVIEW, row_limit(max_bins))
         self.events = (array("d"), array("d"))
         self.weighted_events = (array("d"), array("d"))  # score, weight, score, weight, ...
         self.packed_flags = bytearray()
@@ -96,13 +96,13 @@ class Stage:
         While most waiting scores differ, sorting would save no memory. They then wait
         on, so that one sort at the next read does all the work and nothing is merged.
         """
-        limit = sys.maxsize if self.max_bins is None else _row_limit(self.max_bins)
+        limit = row_limit(self.max_bins)
         stage = Stage(self.max_bins)
         stage.rows, stage.room = self.rows, min(2 * self.rows, limit)
         stage.chunks = self._all_chunks()
         scores = [chunk.scores for chunk in stage.chunks]
         is_binned = not isinstance(summary, Tally)  # Then the limit alone bounds memory.
-        if stage.rows < limit and (is_binned or 2 * estimate_distinct(scores) > stage.rows):
+        if stage.rows < limit and (is_binned or mostly_differ([scores])):
             return summary, stage
         return stage.settled_into(summary), Stage(self.max_bins)
 
@@ -142,9 +142,9 @@ class Stage:
         return chunks
 
 
-def _row_limit(max_bins: int) -> int:
+def row_limit(max_bins: int | None) -> int:
     """The most rows that wait under a cap: enough to outweigh one pass over the bins."""
-    return max(MIN_CAPPED_ROOM, 10 * max_bins)
+    return sys.maxsize if max_bins is None else max(MIN_CAPPED_ROOM, 10 * max_bins)
 
 
 def _split(is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None) -> list[Chunk]:

@@ -15,6 +15,14 @@ MAX_ROWS = 1 << 62
 MAX_WAITING_PARTS = 32
 
 
+def require_countable(count: int, what: str = "rows") -> None:
+    if count > MAX_ROWS:
+        raise ValueError(
+            f"cannot merge: {count} {what} are past the limit of 2**62. "
+            "Check that no accumulator is merged more than once."
+        )
+
+
 def within_cap(summary: Summary, max_bins: int | None) -> Summary:
     """Binned, if and only if the distinct scores outnumber the cap."""
     if max_bins is None or isinstance(summary, BinnedTally) or summary.entries <= max_bins:
@@ -31,12 +39,7 @@ def pool_summaries(parts: Sequence[Summary], max_bins: int | None) -> list[Summa
 
     Until then they wait, or summing many parts would search the growing total for each one.
     """
-    rows = sum(part.rows for part in parts)
-    if rows > MAX_ROWS:
-        raise ValueError(
-            f"cannot merge: {rows} rows are past the limit of 2**62. "
-            "Check that no accumulator is merged more than once."
-        )
+    require_countable(sum(part.rows for part in parts))
     largest, *rest = sorted(parts, key=lambda part: part.nbytes, reverse=True)
     rest = [part for part in rest if part.rows]
     if len(rest) <= MAX_WAITING_PARTS and sum(part.nbytes for part in rest) < largest.nbytes:

@@ -7,6 +7,7 @@ from streameval._state.confusion import Confusion
 from streameval._state.histogram import Histogram
 from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, sum_pairs
 from streameval._state.run import Mass, Run, merge_runs
+from streameval._state.search import tie_ranges
 from streameval._state.table import ScoreTable, tabulate
 
 
@@ -44,6 +45,16 @@ class Tally(NamedTuple):
 
     def table(self) -> ScoreTable:
         return tabulate(self.positives, self.negatives)
+
+    def recall_steps(self) -> ScoreTable:
+        """A table of only the positives' scores, each with the negatives from it to the next."""
+        table = tabulate(self.positives, Histogram())
+        negatives = table.negatives
+        for run in self.negatives.all_runs() if len(negatives) else ():
+            negatives = negatives + run.masses_from(
+                tie_ranges(run.scores, run.fence, table.scores)[0]
+            )
+        return table._replace(negatives=negatives)
 
     def at(self, threshold: float) -> "Tally":
         """The same rows, counted at another threshold."""

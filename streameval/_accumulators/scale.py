@@ -1,0 +1,23 @@
+"""The warning about scores that were taken for probabilities, and cannot be."""
+
+import warnings
+
+THRESHOLD_REMEDY = (
+    "so the default threshold of 0.5 may not suit them. Pass logits=True if they are logits, or "
+    "else threshold=... in their own units. AUC, average precision and the curves are right "
+    "either way."
+)
+SOFTMAX_REMEDY = (
+    "so they are no probabilities. Pass logits=True if they are logits, or AUC, average precision "
+    "and the curves rank each column as given and not by the softmax. The counts are right "
+    "either way."
+)
+
+
+class ScoreScaleWarning(UserWarning):
+    """Scores lie outside [0, 1], but neither `logits` nor `threshold` says what they are."""
+
+
+def warn_of_scale(remedy: str) -> None:
+    """To be called by `compute` itself, so that the warning points at the user's line."""
+    warnings.warn(f"some scores lie outside [0, 1], {remedy}", ScoreScaleWarning, stacklevel=3)
