@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import bulk, capped, events, merging, scaling, training
+from benchmarks import bulk, capped, classes, events, merging, scaling, training
 
 WORKLOADS = {
     workload.__name__: workload
@@ -17,6 +17,9 @@ WORKLOADS = {
         events.read_each_event,
         events.slow_reads,
         capped.capped_speed,
+        classes.macro_auc,
+        classes.macro_f1,
+        classes.classes_other,
         bulk.bulk_other,
         scaling.memory,
         scaling.scaling,
