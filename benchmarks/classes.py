@@ -8,7 +8,17 @@ from torcheval.metrics import MulticlassAUROC
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score, MultilabelAUROC
 
 import streameval as se
-from benchmarks.harness import Contender, Result, batches, check, duel, predictions, race, speedup
+from benchmarks.harness import (
+    Contender,
+    Result,
+    batches,
+    check,
+    duel,
+    duration,
+    predictions,
+    race,
+    speedup,
+)
 
 FLOAT32_TOLERANCE = 1e-5
 
@@ -123,6 +133,13 @@ def classes_other():
             read_each=True,
         ),
     )
+
+    y, logits = _logits(2000, 10)
+    events = list(zip(y.tolist(), softmax(logits, axis=1).tolist(), strict=True))
+    expected = accuracy_score(y, logits.argmax(axis=1))
+    ours = _ours(lambda: se.MulticlassMetrics(10), events, lambda r: r.accuracy, expected)
+    seconds = race(ours)[0] / len(events)
+    yield Result("single events with scores of 10 classes", duration(seconds), "", "")
 
     matrix, (y, pred) = se.ConfusionMatrix(), _predicted_labels(10**7, 50_000)
     for batch in batches(8192, y, pred):

@@ -100,7 +100,7 @@ def _convert(value: Any) -> NDArray[Any]:
             value = value.detach().float()  # NumPy has no bfloat16 or float8.
         return np.asarray(value.numpy(force=True))
     if isinstance(value, list | tuple | str):
-        if value and (_is_from("torch", "Tensor", value[0]) or np.ma.isMaskedArray(value[0])):
+        if value and _needs_converting(value[0]):
             value = [_convert(item) for item in value]
         array = np.asarray(value)
         # The numbers in a list with any text would become text.
@@ -118,6 +118,11 @@ def _convert(value: Any) -> NDArray[Any]:
     if array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0]):
         return _convert(array.tolist())  # A column with a list in each cell.
     return array
+
+
+def _needs_converting(item: object) -> bool:
+    is_foreign = _is_from("torch", "Tensor", item) or _is_from("pyarrow", "Scalar", item)
+    return is_foreign or bool(np.ma.isMaskedArray(item))
 
 
 def _is_row(value: object) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval._metrics.counts import mean_of_defined
+from streameval._metrics.averages import mean_of_defined
 from streameval._metrics.ranking import mean_over_positives, precisions, roc_auc, sweep
 from streameval._state.pairs import pairs_in_table
 from streameval._state.run import rounding_error

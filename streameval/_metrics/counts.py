@@ -1,20 +1,24 @@
 """Metrics of confusion counts. Whatever is undefined is NaN."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
-from itertools import accumulate, starmap
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from operator import mul
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
+
+import numpy as np
 
 from streameval._state.confusion import Confusion
 from streameval._state.pairs import Exact, exact
 
 Metric: TypeAlias = Callable[[Confusion], float]
-Averaging: TypeAlias = Callable[[Metric, Sequence[Confusion]], float]
 
 
-def ratio(part: float | Fraction, whole: float | Fraction) -> float:
+def ratio(part: Any, whole: Any) -> float:
+    """Given arrays it gives one, so each formula built on it also serves all classes at once."""
+    if type(whole) is np.ndarray:
+        with np.errstate(all="ignore"):
+            return cast(float, part / whole)
     return float(part / whole) if whole else math.nan
 
 
@@ -39,12 +43,6 @@ def fbeta(counts: Confusion, beta: float = 1.0) -> float:
     # Weighing the two kinds of error by shares of 1 keeps a huge beta from overflowing.
     fp_share = 1 / (1 + beta * beta)
     return ratio(counts.tp, counts.tp + fp_share * counts.fp + (1 - fp_share) * counts.fn)
-
-
-def balanced_accuracy(classes: Sequence[Confusion]) -> float:
-    """The mean recall of the classes that occur."""
-    recalls = [recall(counts) for counts in classes if counts.positives]
-    return ratio(math.fsum(recalls), len(recalls))
 
 
 def mcc(classes: Sequence[Confusion]) -> float:
@@ -85,46 +83,3 @@ def cumulative_shares(masses: Sequence[float]) -> list[float]:
     """For each outcome, the share of rows with that one or an earlier one."""
     cumulative = list(accumulate(masses))
     return [ratio(part, cumulative[-1]) for part in cumulative]
-
-
-def is_averaged(counts: Confusion) -> bool:
-    """Whether a class takes part in averages: it occurs, or it was predicted."""
-    return bool(counts.positives or counts.fp)
-
-
-def macro_weights(classes: Sequence[Confusion]) -> list[float]:
-    return [int(is_averaged(counts)) for counts in classes]
-
-
-def support_weights(classes: Sequence[Confusion]) -> list[float]:
-    return [counts.positives for counts in classes]
-
-
-def macro_average(metric: Metric, classes: Sequence[Confusion]) -> float:
-    return _mean_with_zeros(metric, classes, macro_weights(classes))
-
-
-def weighted_average(metric: Metric, classes: Sequence[Confusion]) -> float:
-    return _mean_with_zeros(metric, classes, support_weights(classes))
-
-
-def micro_average(metric: Metric, classes: Sequence[Confusion]) -> float:
-    return metric(pooled(classes))
-
-
-def pooled(classes: Sequence[Confusion]) -> Confusion:
-    return Confusion(*map(sum, zip(*classes, strict=True)))
-
-
-def mean_of_defined(values: Iterable[float], weights: Iterable[float]) -> float:
-    """Leaves out NaN. The sums are exact, so the order of the classes does not matter."""
-    defined = [pair for pair in zip(values, weights, strict=True) if not math.isnan(pair[0])]
-    # Scaled by a power of two, tiny weights do not underflow and the rest round as before.
-    _, exponent = math.frexp(max((weight for _, weight in defined), default=1))
-    scaled = [(value, math.ldexp(weight, -exponent)) for value, weight in defined]
-    return ratio(math.fsum(starmap(mul, scaled)), math.fsum(weight for _, weight in scaled))
-
-
-def _mean_with_zeros(metric: Metric, classes: Sequence[Confusion], weights: list[float]) -> float:
-    """An undefined value counts as 0."""
-    return mean_of_defined((value if value > 0 else 0 for value in map(metric, classes)), weights)

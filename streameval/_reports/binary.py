@@ -1,13 +1,14 @@
 """The report of a binary task."""
 
 from streameval._inputs.numbers import read_number
+from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Metric
 from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
 from streameval._reports.flat import fit_for_json, under
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
 from streameval._reports.ranking import Ranking
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import Confusion, stacked
 from streameval._state.summary import Summary
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
@@ -83,7 +84,7 @@ class BinaryReport(PrecisionRecall, Ranking):
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
-        return metrics.balanced_accuracy(self._classes)
+        return averages.balanced_accuracy(stacked(self._classes))
 
     @property
     def specificity(self) -> float:
@@ -118,17 +119,17 @@ class BinaryReport(PrecisionRecall, Ranking):
     @property
     def macro(self) -> AverageReport:
         """The plain mean over the two classes."""
-        return AverageReport(metrics.macro_average, self._classes)
+        return AverageReport(averages.macro_average, stacked(self._classes))
 
     @property
     def micro(self) -> AverageReport:
         """The metrics of the two classes' pooled counts."""
-        return AverageReport(metrics.micro_average, self._classes)
+        return AverageReport(averages.micro_average, stacked(self._classes))
 
     @property
     def weighted(self) -> AverageReport:
         """The mean over the two classes, weighted by support."""
-        return AverageReport(metrics.weighted_average, self._classes)
+        return AverageReport(averages.weighted_average, stacked(self._classes))
 
     def at(self, threshold: float) -> "BinaryReport":
         """The report of the same rows at another threshold. O(log² n); with weights, O(n).

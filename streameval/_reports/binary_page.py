@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from streameval._metrics import counts as metrics
+from streameval._metrics import averages
 from streameval._reports.flat import BOUNDED
 from streameval._reports.layout import Page, format_bounds, format_mass, format_rows, format_share
 from streameval._reports.parts import ClassReport
+from streameval._state.confusion import stacked
 
 if TYPE_CHECKING:
     from streameval._reports.binary import BinaryReport
@@ -39,8 +40,10 @@ def binary_page(report: "BinaryReport") -> Page:
     ]
     notes = [
         f"The averages leave out the {name} class: it neither occurs nor was predicted."
-        for name, counts in zip(_CLASSES, report._classes, strict=True)
-        if report.n and not metrics.is_averaged(counts)
+        for name, is_in in zip(
+            _CLASSES, averages.is_averaged(stacked(report._classes)), strict=True
+        )
+        if report.n and not is_in
     ]
     if not report.exact:
         summary[0].append("bounds")

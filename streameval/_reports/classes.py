@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from streameval._inputs.labels import Label
-from streameval._metrics import counts as metrics
+from streameval._metrics import averages
 from streameval._reports.flat import fit_for_json, flat_values, key_of, under
 from streameval._reports.frozen import Frozen
 from streameval._reports.layout import Page
@@ -14,7 +14,7 @@ from streameval._reports.parts import PrecisionRecall
 from streameval._reports.ranked_parts import PooledRanking, RankedAverageReport
 from streameval._reports.ranking import Ranking
 from streameval._state.columns import Columns
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts
 
 Part = TypeVar("Part", bound=PrecisionRecall, covariant=True)
 
@@ -83,7 +83,7 @@ class RankedAverages(Frozen):
     _columns: Columns
 
     @property
-    def _counts(self) -> Sequence[Confusion]:
+    def _counts(self) -> ClassCounts:
         raise NotImplementedError
 
     @property
@@ -93,20 +93,20 @@ class RankedAverages(Frozen):
     @cached_property
     def macro(self) -> RankedAverageReport:
         """The plain mean over the classes. O(classes)."""
-        weights = [1] * len(self._counts)
-        return RankedAverageReport(metrics.macro_average, self._counts, self._parts, weights)
+        weights = [1] * len(self._parts)
+        return RankedAverageReport(averages.macro_average, self._counts, self._parts, weights)
 
     @cached_property
     def micro(self) -> RankedAverageReport:
         """The metrics of all classes' pooled counts and scores."""
         pool = [PooledRanking(self._columns)]
-        return RankedAverageReport(metrics.micro_average, self._counts, pool, [1])
+        return RankedAverageReport(averages.micro_average, self._counts, pool, [1])
 
     @cached_property
     def weighted(self) -> RankedAverageReport:
         """The mean over the classes, weighted by support. O(classes)."""
-        weights = metrics.support_weights(self._counts)
-        return RankedAverageReport(metrics.weighted_average, self._counts, self._parts, weights)
+        weights = averages.supports(self._counts).tolist()
+        return RankedAverageReport(averages.weighted_average, self._counts, self._parts, weights)
 
     @cached_property
     def exact(self) -> bool:

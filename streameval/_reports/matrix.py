@@ -5,19 +5,21 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streameval._inputs.class_index import ClassList
 from streameval._inputs.labels import Label
+from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._reports.classes import ClassesReport, Part, RankedAverages
 from streameval._reports.classes_page import matrix_page
 from streameval._reports.flat import under
 from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport
-from streameval._reports.ranked_parts import RankedClassReport
+from streameval._reports.ranked_parts import RankedClasses, RankedClassReport
 from streameval._state.columns import Columns
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts, unstacked
 from streameval._state.matrix import Cells, MatrixTally
 
 # The full matrix of this many classes takes 2 GiB.
@@ -35,13 +37,19 @@ class MatrixReport(ClassesReport[Part]):
         self.__dict__.update(_matrix=matrix, _class_list=class_list)
 
     @cached_property
-    def _all_counts(self) -> Sequence[Confusion]:
+    def _all_counts(self) -> ClassCounts:
         """With those of `ignore_label`, which can be predicted but has no rows."""
         return self._matrix.per_class(len(self._class_list.names))
 
     @cached_property
-    def _counts(self) -> Sequence[Confusion]:
-        return list(map(self._all_counts.__getitem__, self._class_list.order()))
+    def _counts(self) -> ClassCounts:
+        """By position, which is as listed unless the classes were found."""
+        ignored = self._class_list.ignored
+        return np.delete(self._all_counts, [] if ignored is None else ignored, axis=1)
+
+    @cached_property
+    def _listed_counts(self) -> ClassCounts:
+        return self._all_counts[:, self._class_list.order()]
 
     @cached_property
     def _cells(self) -> Cells:
@@ -73,17 +81,17 @@ class MatrixReport(ClassesReport[Part]):
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
-        return metrics.balanced_accuracy(self._all_counts)
+        return averages.balanced_accuracy(self._all_counts)
 
     @property
     def mcc(self) -> float:
         """Matthews' correlation between truth and prediction."""
-        return metrics.mcc(self._all_counts)
+        return metrics.mcc(unstacked(self._all_counts))
 
     @property
     def kappa(self) -> float:
         """Cohen's kappa: the agreement beyond chance."""
-        return metrics.kappa(self._all_counts)
+        return metrics.kappa(unstacked(self._all_counts))
 
     @cached_property
     def confusion_matrix(self) -> NDArray[Any]:
@@ -132,22 +140,22 @@ class ConfusionReport(MatrixReport[ClassReport]):
 
     @cached_property
     def _parts(self) -> Sequence[ClassReport]:
-        return list(map(ClassReport, self._counts))
+        return list(map(ClassReport, unstacked(self._listed_counts)))
 
     @property
     def macro(self) -> AverageReport:
         """The plain mean over the classes."""
-        return AverageReport(metrics.macro_average, self._counts)
+        return AverageReport(averages.macro_average, self._counts)
 
     @property
     def micro(self) -> AverageReport:
         """The metrics of all classes' pooled counts."""
-        return AverageReport(metrics.micro_average, self._counts)
+        return AverageReport(averages.micro_average, self._counts)
 
     @property
     def weighted(self) -> AverageReport:
         """The mean over the classes, weighted by support."""
-        return AverageReport(metrics.weighted_average, self._counts)
+        return AverageReport(averages.weighted_average, self._counts)
 
 
 class MulticlassReport(MatrixReport[RankedClassReport], RankedAverages):
@@ -173,7 +181,7 @@ class MulticlassReport(MatrixReport[RankedClassReport], RankedAverages):
 
     @cached_property
     def _parts(self) -> Sequence[RankedClassReport]:
-        return [RankedClassReport(c, self._columns, at) for at, c in enumerate(self._counts)]
+        return RankedClasses(self._counts, self._columns)
 
     @property
     def top_k_accuracy(self) -> Mapping[int, float]:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from streameval._inputs.labels import Label
+from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._reports.binary import BinaryReport
 from streameval._reports.classes import ClassesReport, RankedAverages
 from streameval._reports.classes_page import multilabel_page
 from streameval._reports.layout import Page
 from streameval._state.columns import Columns
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts, stacked
 
 
 class MultilabelReport(ClassesReport[BinaryReport], RankedAverages):
@@ -30,8 +31,8 @@ class MultilabelReport(ClassesReport[BinaryReport], RankedAverages):
         self.__dict__.update(_names=names, _columns=columns, _rows=rows, _outcomes=outcomes)
 
     @cached_property
-    def _counts(self) -> Sequence[Confusion]:
-        return [summary.confusion for summary in self._columns.summaries()]
+    def _counts(self) -> ClassCounts:
+        return stacked([summary.confusion for summary in self._columns.summaries()])
 
     @cached_property
     def _parts(self) -> Sequence[BinaryReport]:
@@ -71,4 +72,4 @@ class MultilabelReport(ClassesReport[BinaryReport], RankedAverages):
     @property
     def hamming_loss(self) -> float:
         """The share of counted cells that are wrong."""
-        return metrics.micro_average(metrics.error_rate, self._counts)
+        return averages.micro_average(metrics.error_rate, self._counts)

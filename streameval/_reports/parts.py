@@ -1,13 +1,12 @@
 """The small views inside a report: one class, and one average over the classes."""
 
-from collections.abc import Sequence
-
 from streameval._inputs.numbers import read_beta
 from streameval._metrics import counts as metrics
-from streameval._metrics.counts import Averaging, Metric
+from streameval._metrics.averages import Averaging
+from streameval._metrics.counts import Metric
 from streameval._reports.flat import flat_values
 from streameval._reports.frozen import Frozen
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts, Confusion
 
 
 class PrecisionRecall(Frozen):
@@ -75,9 +74,9 @@ class AverageReport(PrecisionRecall):
     """The macro, micro or weighted average over the classes."""
 
     _averaging: Averaging
-    _classes: Sequence[Confusion]
+    _classes: ClassCounts
 
-    def __init__(self, averaging: Averaging, classes: Sequence[Confusion]) -> None:
+    def __init__(self, averaging: Averaging, classes: ClassCounts) -> None:
         self.__dict__.update(_averaging=averaging, _classes=classes)
 
     def _evaluate(self, metric: Metric) -> float:

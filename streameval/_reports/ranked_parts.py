@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
-from streameval._metrics import bounds
-from streameval._metrics import counts as metrics
-from streameval._metrics.counts import Averaging
+from streameval._metrics import averages, bounds
+from streameval._metrics.averages import Averaging
 from streameval._reports.flat import BOUNDED
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranking import Ranking
 from streameval._state.columns import Columns, pool_columns
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts, Confusion, unstacked
 from streameval._state.summary import Summary
 
 
@@ -27,6 +27,24 @@ class RankedClassReport(ClassReport, Ranking):
     @cached_property
     def _tally(self) -> Summary:  # type: ignore[override]
         return self._columns.summaries()[self._column]
+
+
+class RankedClasses(Sequence[RankedClassReport]):
+    """Builds the classes' reports on first use, which an average of counts never comes to."""
+
+    def __init__(self, counts: ClassCounts, columns: Columns) -> None:
+        self._counts, self._columns = counts, columns
+
+    @cached_property
+    def _reports(self) -> list[RankedClassReport]:
+        classes = enumerate(unstacked(self._counts))
+        return [RankedClassReport(counts, self._columns, at) for at, counts in classes]
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._reports[at]
+
+    def __len__(self) -> int:
+        return self._columns.layout.columns
 
 
 class PooledRanking(Ranking):
@@ -52,7 +70,7 @@ class RankedAverageReport(AverageReport):
     def __init__(
         self,
         averaging: Averaging,
-        classes: Sequence[Confusion],
+        classes: ClassCounts,
         rankings: Sequence[Ranking],
         weights: Sequence[float],
     ) -> None:
@@ -81,7 +99,7 @@ class RankedAverageReport(AverageReport):
 
     def _mean(self, name: str) -> float:
         values = [getattr(ranking, name) for ranking in self._rankings]
-        return metrics.mean_of_defined(values, self._weights)
+        return averages.mean_of_defined(values, self._weights)
 
     def _bounds(self, name: str) -> bounds.Bounds:
         if all(ranking.exact for ranking in self._rankings):

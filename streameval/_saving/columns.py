@@ -6,6 +6,7 @@ from streameval._saving.container import Arrays, require
 from streameval._saving.masses import agree, at_most, read_masses, require_rows
 from streameval._saving.summary import decode_summary, encode_summary
 from streameval._state.columns import Columns, Layout
+from streameval._state.confusion import unstacked
 from streameval._state.matrix import MatrixTally
 from streameval._state.run import Masses
 from streameval._state.summary import MAX_ROWS
@@ -60,7 +61,7 @@ def require_multiclass(
     fits = type(total) is type(pooled.positives) and agree(total, pooled.positives, rows)
     fits &= (agree if top_1 else at_most)(pooled.tp, outcomes.item(0), rows)
     require(fits, "its top-k counts disagree with its matrix")
-    counts = matrix.per_class(max(order, default=0) + 2)
+    counts = unstacked(matrix.per_class(len(order) + 1))
     for summary, position in zip(columns.summaries(), order, strict=True):
         held = summary.confusion
         fits = summary.rows == rows and type(held.total) is type(total)

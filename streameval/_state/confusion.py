@@ -1,8 +1,14 @@
 """The four confusion counts."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
-from streameval._state.run import Mass
+import numpy as np
+
+from streameval._state.run import Mass, Masses
+
+# Many classes' counts: a row for each field of `Confusion`, and a column for each class.
+ClassCounts: TypeAlias = Masses
 
 
 class Confusion(NamedTuple):
@@ -38,3 +44,11 @@ class Confusion(NamedTuple):
     def swapped(self) -> "Confusion":
         """The same rows, with the other class as the positive one."""
         return Confusion(tp=self.tn, fp=self.fn, tn=self.tp, fn=self.fp)
+
+
+def stacked(classes: Sequence[Confusion]) -> ClassCounts:
+    return np.array(classes).T
+
+
+def unstacked(classes: ClassCounts) -> list[Confusion]:
+    return list(map(Confusion, *classes.tolist()))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval._state.confusion import Confusion
+from streameval._state.confusion import ClassCounts, Confusion
 from streameval._state.histogram import Histogram
 from streameval._state.run import Masses, run_of_masses, same_masses
 from streameval._state.sorting import Indices
@@ -52,10 +52,11 @@ class MatrixTally(NamedTuple):
 
     `margins` has each class's TP, FP and FN, up to the last class with any. They are summed
     apart, because a difference of sums would lose a small weight beside a large one.
+    TN stays 0: no metric of a matrix needs it.
     """
 
     rows: int = 0
-    margins: Masses = np.zeros((3, 0), np.int64)
+    margins: ClassCounts = np.zeros((4, 0), np.int64)
     histogram: Histogram = Histogram()
 
     @property
@@ -72,14 +73,10 @@ class MatrixTally(NamedTuple):
         return self.cells().renumbered(order.argsort())
 
     def pooled(self) -> Confusion:
-        """All the classes' counts added up, but for TN, which no metric of a matrix needs."""
-        tp, fp, fn = self.margins.sum(axis=1).tolist()
-        return Confusion(tp=tp, fp=fp, fn=fn)
+        return Confusion._make(self.margins.sum(axis=1).tolist())
 
-    def per_class(self, classes: int) -> list[Confusion]:
-        """Each class's counts, again without TN."""
-        tp, fp, fn = _padded(self.margins, classes, self.margins.dtype).tolist()
-        return list(map(Confusion, tp, fp, [0] * classes, fn))
+    def per_class(self, classes: int) -> ClassCounts:
+        return _padded(self.margins, classes, self.margins.dtype)
 
     def with_cells(self, cells: Cells, rows: int) -> "MatrixTally":
         if not rows:
@@ -89,9 +86,10 @@ class MatrixTally(NamedTuple):
         margins = _padded(self.margins, classes, np.result_type(self.margins, masses))
         right = masses * (truth == predicted)
         wrong = masses - right
-        np.add.at(margins[0], truth, right)
-        np.add.at(margins[1], predicted, wrong)
-        np.add.at(margins[2], truth, wrong)
+        tp, fp, _, fn = margins
+        np.add.at(tp, truth, right)
+        np.add.at(fp, predicted, wrong)
+        np.add.at(fn, truth, wrong)
         run = run_of_masses(cells.keys().astype(np.float64), masses)
         return MatrixTally(self.rows + rows, margins, self.histogram.with_run(run))
 
@@ -109,6 +107,6 @@ def merge_matrices(
 
 
 def _padded(margins: Masses, classes: int, dtype: np.dtype[np.generic]) -> Masses:
-    padded = np.zeros((3, classes), dtype)
+    padded = np.zeros((4, classes), dtype)
     padded[:, : margins.shape[1]] = margins
     return padded
