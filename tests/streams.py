@@ -3,6 +3,7 @@
 from random import Random
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import streameval as se
@@ -95,3 +96,7 @@ def updated(accumulator, y, score, sample_weight=None):
 
 def report_of(y, score, sample_weight=None, **settings):
     return filled(y, score, sample_weight, **settings).compute()
+
+
+def close(values):
+    return {key: value and pytest.approx(value, rel=1e-12) for key, value in values.items()}

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import streameval as se
 from tests.streams import (
     binary_rows,
+    close,
     cut_up,
     feed,
     probabilities,
@@ -106,10 +107,6 @@ CASES = {
     ),
 }
 pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-
-
-def close(values):
-    return {key: value and pytest.approx(value, rel=1e-12) for key, value in values.items()}
 
 
 def assert_same_results(accumulator, expected):

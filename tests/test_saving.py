@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given
 
 import streameval as se
-from tests.streams import binary_rows, feed, filled, spread_scores, wild_weights
+from tests.streams import binary_rows, feed, filled, spread_scores, updated, wild_weights
 
 FIXTURES = Path(__file__).parent / "fixtures"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, modes and links")
@@ -25,6 +25,10 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, 
 Y = [int(row * 7 % 10 < 2 + row // 10) for row in range(60)]
 SCORE = [row / 59 for row in range(60)]
 WEIGHT = [0.25 * (1 + row % 5) for row in range(60)]
+CLASS = [row * 7 % 11 % 3 for row in range(60)]
+WORD = [("dog", "?", "émeu", "cat")[row * 5 % 13 % 4] for row in range(60)]
+SCORES = [[SCORE[row], SCORE[row * 7 % 60], row % 4 / 4] for row in range(60)]
+MARKS = [[Y[row], CLASS[row] - 1, row % 2] for row in range(60)]
 
 # What the files in `fixtures/` hold. They are frozen: add to both, and never change either.
 FROZEN = {
@@ -36,6 +40,15 @@ FROZEN = {
     "capped": lambda: filled(Y, SCORE, max_bins=16, threshold=0.4),
     "capped_weighted": lambda: filled(
         [2 * y - 1 for y in Y], [4 * s - 2 for s in SCORE], WEIGHT, max_bins=20, logits=True
+    ),
+    "matrix": lambda: updated(se.ConfusionMatrix(3), CLASS, Y, WEIGHT),
+    "matrix_found": lambda: updated(se.ConfusionMatrix(ignore_label="?"), WORD, WORD[::-1]),
+    "multiclass": lambda: updated(se.MulticlassMetrics(3, top_k=(1, 2)), CLASS, SCORES),
+    "multiclass_capped": lambda: updated(
+        se.MulticlassMetrics([2, 0, 1], max_bins=16, ignore_label=0), CLASS, SCORES, WEIGHT
+    ),
+    "multilabel": lambda: updated(
+        se.MultilabelMetrics(["a", "b", "c"], max_bins=16, ignore_label=-1), MARKS, SCORES
     ),
 }
 
@@ -217,6 +230,35 @@ IMPOSSIBLE = [
     ("capped", {"confusion": lambda counts: {**counts, "tn": -1}}, "negative"),
     ("capped", {"confusion": None}, "missing"),
     ("capped_weighted", {"confusion": lambda counts: {**counts, "tp": np.inf}}, "disagree"),
+    ("matrix", {"truth": np.flip}, "unsorted"),
+    ("matrix", {"truth": None}, "wrong set"),
+    ("matrix", {"truth": lambda array: array[1:]}, "differ in length"),
+    ("matrix", {"predicted": lambda array: array + 2}, "no class"),
+    ("matrix", {"predicted": lambda array: array / 2}, "no class"),
+    ("matrix", {"counts": np.negative}, "negative"),
+    ("matrix", {"counts": first_is(0.0)}, "no rows"),
+    ("matrix", {"rows": 2}, "add up"),
+    ("matrix", {"classes": 10**12}, "settings"),
+    ("matrix", {"classes": None}, "classes are missing"),
+    ("matrix_found", {"truth": lambda array: array + 1}, "no class"),
+    ("matrix_found", {"rows": 60}, "add up"),
+    ("matrix_found", {"fields": lambda f: f | {"classes": f["classes"][::-1]}}, "unsorted"),
+    ("matrix_found", {"fields": lambda f: f | {"classes": ["?", "a", "b"]}}, "cannot be found"),
+    ("matrix_found", {"fields": lambda f: f | {"classes": ["a", "a", 1]}}, "invalid"),
+    ("multiclass", {"classes": 4_000_000}, "columns are not all there"),
+    ("multiclass", {"columns": [1, 2, 3]}, "columns are not all there"),
+    ("multiclass", {"1/scores": np.flip}, "unsorted"),
+    ("multiclass", {"1/scores": None}, "wrong set"),
+    ("multiclass", {"7/scores": np.ones(1)}, "wrong set"),
+    ("multiclass", {"outcomes": None}, "outcomes"),
+    ("multiclass", {"outcomes": np.uint8([60, 0, 0])}, "top-k counts disagree"),
+    ("multiclass", {"counts": lambda array: array[[3, 1, 2, 0, *range(4, 9)]]}, "disagree"),
+    ("multiclass_capped", {"outcomes": lambda array: array * 2}, "disagree"),
+    ("multilabel", {"outcomes": np.uint8([60, 0])}, "disagree"),
+    ("multilabel", {"rows": 59, "outcomes": np.uint8([9, 50])}, "disagree"),
+    ("multilabel", {"ignore_label": None}, "disagree"),
+    ("multilabel", {"negative_label": -1}, "negative label"),
+    ("multilabel", {"truth": np.ones(1)}, "wrong set"),
 ]
 
 

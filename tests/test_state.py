@@ -1,5 +1,6 @@
 """The internal structures, held against NumPy and their own invariants."""
 
+import gc
 import tracemalloc
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from streameval._state import histogram, search, sorting, threads
+from streameval._state import columns, histogram, search, sorting, threads
 from streameval._state.repeats import estimate_distinct
 from tests.streams import binary_rows, cut_up, feed, scores, seeds
 
@@ -79,8 +80,8 @@ def test_nbytes_is_the_memory_held(batch, weight):
     tracemalloc.start()
     try:
         metrics = se.BinaryMetrics()
-        for columns in zip(y, score, strict=True):
-            metrics.update(*columns, sample_weight=weight)
+        for rows in zip(y, score, strict=True):
+            metrics.update(*rows, sample_weight=weight)
         assert metrics.nbytes == pytest.approx(tracemalloc.get_traced_memory()[0], rel=0.1)
     finally:
         tracemalloc.stop()
@@ -93,3 +94,43 @@ def test_repeated_scores_are_folded_without_a_read():
         metrics.update(score > 0.3, score)
         sizes.append(metrics.nbytes)
     assert max(sizes[75:]) <= 1.1 * max(sizes[:75])
+
+
+def test_repeated_columns_are_folded_without_a_read():
+    metrics, score = se.MultilabelMetrics(20), np.arange(20_000).reshape(-1, 20) % 101 / 100
+    sizes = []
+    for _ in range(100):
+        metrics.update(score > 0.3, score)
+        sizes.append(metrics.nbytes)
+    assert max(sizes[50:]) <= 1.1 * max(sizes[:50])
+
+
+@pytest.mark.parametrize("batch", [1, 100])
+def test_nbytes_of_columns_is_the_memory_held(batch):
+    score = np.random.default_rng(0).random((3000 // batch, batch, 10))
+    tracemalloc.start()
+    try:
+        metrics = se.MulticlassMetrics(10)
+        for rows in score:
+            metrics.update(rows.argmin(axis=1), rows)
+        gc.collect()  # Empties Python's own lists of free objects.
+        assert metrics.nbytes == pytest.approx(tracemalloc.get_traced_memory()[0], rel=0.15)
+    finally:
+        tracemalloc.stop()
+
+
+def test_columns_are_sorted_once_and_only_for_ranking_metrics(monkeypatch):
+    sorted_rows, sort_into = [], columns.sort_into
+
+    def counting(summaries, blocks, max_bins):
+        sorted_rows.append(sum(block.rows for block in blocks))
+        return sort_into(summaries, blocks, max_bins)
+
+    monkeypatch.setattr(columns, "sort_into", counting)
+    metrics, reports = se.MulticlassMetrics(3), []
+    for _ in range(4):
+        metrics.update([0, 1, 2], np.eye(3))
+        reports.append(metrics.compute())
+    assert ([report.macro.f1 for report in reports], sorted_rows) == ([1] * 4, [])
+    assert ([report.macro.roc_auc for report in reports], sorted_rows) == ([1] * 4, [3] * 4)
+    assert (metrics.compute().macro.roc_auc, sorted_rows) == (1, [3] * 4)
