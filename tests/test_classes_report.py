@@ -69,3 +69,10 @@ def test_reports_are_immutable_and_plain():
         report.confusion_matrix[0, 0] = 0
     assert set(map(type, report.to_dict().values())) == {int, float, bool}
     assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
+
+
+def test_a_report_of_many_unsorted_batches_pickles():
+    metrics = se.MulticlassMetrics(2)
+    for _ in range(2000):
+        metrics.update([0, 1] * 32, np.random.default_rng(0).random((64, 2)))
+    assert pickle.loads(pickle.dumps(metrics.compute())).per_class[0].support == 64_000

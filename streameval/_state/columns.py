@@ -45,6 +45,10 @@ class Columns:
     def __init__(self, layout: Layout, held: "Sequence[Summary] | _Link" = ()) -> None:
         self.layout, self._held = layout, held
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Sorted, or a long chain would overflow the stack."""
+        return Columns, (self.layout, self.summaries())
+
     @property
     def nbytes(self) -> int:
         summaries, blocks = self._unwound()

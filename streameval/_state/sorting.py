@@ -54,11 +54,14 @@ def merge_sorted(arrays: Sequence[Scores]) -> Scores:
     if len(arrays) > 4 or size < BLOCK // 2:
         return sort_together(arrays)  # Vectorised sorting then beats scalar merging.
     merged = np.empty(size, np.result_type(*arrays))
+    # Timsort finds the sorted pieces and only merges them. Sorting float32 afresh is quicker
+    # still, unless one piece is nearly all.
+    is_merge_quicker = merged.itemsize > 4 or max(map(len, arrays)) > 0.85 * size
 
     def fill(pieces: list[slice]) -> None:
         out = merged[sum(piece.start for piece in pieces) : sum(piece.stop for piece in pieces)]
         np.concatenate([array[piece] for array, piece in zip(arrays, pieces, strict=True)], out=out)
-        out.sort(kind="stable")  # Timsort, which finds the sorted pieces and only merges them.
+        out.sort(stable=is_merge_quicker)
 
     threads.map_threaded(fill, score_ranges(arrays), size)
     return merged
