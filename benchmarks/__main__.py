@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import bulk, capped, classes, events, merging, scaling, training
+from benchmarks import bulk, capped, classes, engines, events, merging, scaling, training
 
 WORKLOADS = {
     workload.__name__: workload
@@ -24,6 +24,9 @@ WORKLOADS = {
         scaling.memory,
         scaling.scaling,
         merging.merging,
+        engines.torch_sync,
+        engines.spark_auc,
+        engines.shipping,
         capped.capped_errors,
     )
 }
@@ -36,6 +39,7 @@ PACKAGES = (
     "torcheval",
     "torchmetrics",
     "river",
+    "pyspark",
 )
 
 

@@ -61,7 +61,7 @@ def limits(request, monkeypatch):
             monkeypatch.setattr(module, name, value)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def need():
     """Imports an optional library, or skips. CI installs them all, and there none may skip."""
     return importlib.import_module if os.getenv("STREAMEVAL_NO_SKIPS") else pytest.importorskip

@@ -8,7 +8,8 @@ import streameval as se
 from tests.processes import run_python
 
 PACKAGE = Path(se.__file__).parent
-LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_saving", "_accumulators"]
+LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_saving", "_accumulators", "integrations"]
+EXTRAS = {"torch": ["torch"], "dask": ["dask"], "spark": ["pyspark", "pyarrow"]}
 
 
 def test_the_public_names():
@@ -27,22 +28,22 @@ def test_the_public_names():
     ]
 
 
-def test_imports_point_down_the_layers_and_at_nothing_but_numpy():
+def test_imports_point_down_the_layers_and_only_integrations_need_an_extra():
     for level, layer in enumerate(LAYERS):
         for path in (PACKAGE / layer).glob("*.py"):
+            extra = EXTRAS.get(path.stem, ()) if layer == "integrations" else ()
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     top, *rest = getattr(node, "module", node.names[0].name).split(".")
                     if top == "streameval":
                         assert rest[0] in LAYERS[: level + 1], path
                     else:
-                        assert top in {"numpy", *sys.stdlib_module_names}, path
+                        assert top in {"numpy", *extra, *sys.stdlib_module_names}, path
 
 
 def test_a_large_read_works_while_python_shuts_down():
     program = """
 import atexit, numpy as np, streameval as se
-from tests.processes import run_python
 metrics, score = se.BinaryMetrics(), np.linspace(0, 1, 3 * 10**6)
 metrics.update(score > 0.5, score)
 atexit.register(lambda: print(metrics.compute().roc_auc))

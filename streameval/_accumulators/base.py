@@ -226,6 +226,13 @@ class Accumulator(ABC, Generic[State]):
         return f"{type(self).__name__}({', '.join(given)})"
 
 
+def require_accumulator(name: str, value: object) -> None:
+    if not isinstance(value, Accumulator):
+        raise TypeError(
+            f"{name} is {shown(value)}: it must be one accumulator, such as BinaryMetrics()."
+        )
+
+
 def _first_difference(name: str, here: object, there: object) -> tuple[str, object, object]:
     """Two long lists of names would look alike once shortened for a message."""
     if isinstance(here, tuple) and isinstance(there, tuple) and shown(here) == shown(there):

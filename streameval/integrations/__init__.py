@@ -1,0 +1,1 @@
+"""The outside world. Each module needs the extra of its own name."""

@@ -1,0 +1,72 @@
+"""What evaluating a data frame involves on any engine."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from streameval._accumulators.base import Accumulator, require_accumulator
+from streameval._inputs.column import shown
+
+Filled = TypeVar("Filled", bound=Accumulator[Any])
+# One column, or one for each class.
+Source: TypeAlias = Hashable | Sequence[Hashable]
+
+BATCH_ROWS = 1 << 16
+
+
+class Evaluation(Generic[Filled]):
+    """Which columns feed which arguments of `update`. Building it checks all that it can."""
+
+    def __init__(
+        self,
+        template: Filled,
+        available: Sequence[Hashable],
+        y: Source,
+        score: Source,
+        keywords: Mapping[str, Source | None],
+    ) -> None:
+        require_accumulator("template", template)
+        self.template = template.empty()
+        self._sources: dict[str, Any] = {
+            argument: list(source) if isinstance(source, list | tuple) else source
+            for argument, source in {"y": y, "score": score, **keywords}.items()
+            if source is not None or argument not in keywords
+        }
+        try:
+            self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
+        except TypeError as error:
+            raise TypeError(f"{type(template).__name__}.update {error}. Leave it out.") from error
+        self.columns: list[Any] = []
+        for argument, source in self._sources.items():
+            for name in source if isinstance(source, list) and source else [source]:
+                if not isinstance(name, str | int):
+                    raise TypeError(f"{argument} is {shown(source)}: it must name columns.")
+                if (count := available.count(name)) != 1:
+                    raise ValueError(
+                        f"{argument} names {shown(name)}, but the frame has {count} "
+                        f"columns of that name. Its columns are {shown(list(available))}."
+                    )
+                if name not in self.columns:
+                    self.columns.append(name)
+
+    def fill(
+        self, batches: Iterable[Any], select: Callable[[Any, Any], Any], partition: int
+    ) -> Filled:
+        """A new accumulator with one partition's rows. `select` takes a source from a batch."""
+        accumulator, start = self.template.empty(), 0
+        for batch in batches:
+            arguments = {name: select(batch, source) for name, source in self._sources.items()}
+            try:
+                self._call(accumulator.update, arguments)  # type: ignore[attr-defined]
+            except (TypeError, ValueError) as error:
+                kind = ValueError if isinstance(error, ValueError) else TypeError
+                place = f"in partition {partition}, counting from its row {start}"
+                raise kind(f"{place}: {error}") from error
+            start += len(batch)
+        return accumulator
+
+    @staticmethod
+    def _call(update: Callable[..., object], arguments: dict[str, Any]) -> None:
+        """The first two go by position, since `ConfusionMatrix` calls its second `pred`."""
+        (_, y), (_, score), *keywords = arguments.items()
+        update(y, score, **dict(keywords))

@@ -1,0 +1,57 @@
+"""Fills an accumulator from a Dask data frame."""
+
+from functools import partial
+from operator import getitem
+from typing import Any
+
+from dask.delayed import delayed
+
+from streameval.integrations import _frames
+from streameval.integrations._frames import Evaluation, Filled, Source
+
+__all__ = ["evaluate"]
+
+_FAN_IN = 8
+
+
+def evaluate(
+    frame: Any,
+    template: Filled,
+    *,
+    y: Source,
+    score: Source,
+    sample_weight: Source | None = None,
+    **columns: Source,
+) -> Filled:
+    """A new accumulator with the template's settings and the frame's rows.
+
+    It runs on the current scheduler. Only states leave the workers, and they merge as a tree.
+
+    Args:
+        frame: A Dask data frame.
+        template: Any accumulator that can merge. Its own rows are not used.
+        y: The column of labels, or for a multilabel task a list of columns.
+        score: The column of scores or predicted labels, or a list with one per class.
+        sample_weight: The column of weights.
+        **columns: The column for each further keyword of the template's `update`.
+    """
+    keywords = {"sample_weight": sample_weight, **columns}
+    evaluation = Evaluation(template, list(frame.columns), y, score, keywords)
+    fill = delayed(partial(_fill, evaluation), name="streameval-fill", pure=False)
+    partitions = frame[evaluation.columns].to_delayed()
+    parts = [fill(partition, number) for number, partition in enumerate(partitions)]
+    while len(parts) > 1:
+        parts = [delayed(_merge)(*parts[at : at + _FAN_IN]) for at in range(0, len(parts), _FAN_IN)]
+    total: Filled = parts[0].compute() if parts else template.empty()
+    return total
+
+
+def _fill(evaluation: Evaluation[Filled], partition: Any, number: int) -> Filled:
+    size = _frames.BATCH_ROWS
+    batches = (partition.iloc[at : at + size] for at in range(0, len(partition), size))
+    return evaluation.fill(batches, getitem, number)
+
+
+def _merge(first: Filled, *others: Filled) -> Filled:
+    """Into a copy: Dask caches a task's inputs, and may run it twice."""
+    return first.copy().merge(*others)

@@ -1,0 +1,101 @@
+"""Fills an accumulator from a Spark data frame."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.errors import PythonException
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.types import ArrayType, DataType, DecimalType
+
+from streameval._accumulators.loading import from_bytes
+from streameval.integrations._frames import Evaluation, Filled, Source
+
+__all__ = ["evaluate"]
+
+# Partitions' states merge in up to this many branches, and those on the driver.
+_BRANCHES = 32
+# A branch holds this many states at once.
+_FAN_IN = 16
+_STATES = "branch int, state binary"
+_REFUSAL = re.compile(r"^(ValueError|TypeError): ((?:in partition |cannot merge).*)", re.MULTILINE)
+
+
+def evaluate(
+    frame: DataFrame,
+    template: Filled,
+    *,
+    y: Source,
+    score: Source,
+    sample_weight: Source | None = None,
+    **columns: Source,
+) -> Filled:
+    """A new accumulator with the template's settings and the frame's rows.
+
+    Only states leave the executors, which need streameval installed, and they merge as a tree.
+
+    Args:
+        frame: A Spark data frame.
+        template: Any accumulator that can merge. Its own rows are not used.
+        y: The column of labels. For a multilabel task, as `score`.
+        score: The column of scores or predicted labels. With several classes, an array or
+            ML vector column, or a list with one column per class.
+        sample_weight: The column of weights.
+        **columns: The column for each further keyword of the template's `update`.
+    """
+    keywords = {"sample_weight": sample_weight, **columns}
+    evaluation = Evaluation(template, frame.columns, y, score, keywords)
+    # Under their own names, `mapInArrow` would read dots and backticks as syntax.
+    plain = [_plain(name, frame.schema[name].dataType) for name in evaluation.columns]
+    rows = frame.select(*(column.alias(f"column{at}") for at, column in enumerate(plain)))
+    # No RDD is used, since Spark Connect has none.
+    states = rows.mapInArrow(partial(_fill, evaluation), _STATES)
+    try:
+        branches = states.repartition("branch").mapInArrow(_merge_branch, _STATES).collect()
+    except PythonException as error:
+        if refusal := _REFUSAL.search(str(error)):  # Spark buries it in a Java stack trace.
+            kind = ValueError if refusal[1] == "ValueError" else TypeError
+            raise kind(refusal[2]) from error
+        raise
+    return template.empty().merge(*(from_bytes(branch.state) for branch in branches))
+
+
+def _plain(name: str, kind: DataType) -> Column:
+    """The column in a type that Arrow hands to NumPy. Quoted, its name is no expression."""
+    column = functions.col("`{}`".format(name.replace("`", "``")))
+    if isinstance(kind, VectorUDT):
+        return vector_to_array(column)
+    if isinstance(kind, ArrayType) and isinstance(kind.elementType, DecimalType):
+        return column.cast("array<double>")
+    return column.cast("double") if isinstance(kind, DecimalType) else column
+
+
+def _fill(evaluation: Evaluation[Filled], batches: Iterable[Any]) -> Iterator[Any]:
+    task = TaskContext.get()
+    partition = task.partitionId() if task else 0
+    named = (batch.rename_columns(evaluation.columns) for batch in batches)
+    accumulator = evaluation.fill(named, _select, partition)
+    yield _state_row(partition % _BRANCHES, accumulator.to_bytes())
+
+
+def _select(batch: Any, source: Any) -> Any:
+    return pa.table(batch.select(source)) if isinstance(source, list) else batch.column(source)
+
+
+def _merge_branch(batches: Iterable[Any]) -> Iterator[Any]:
+    parts = (from_bytes(state.as_py()) for batch in batches for state in batch.column("state"))
+    total = next(parts, None)
+    if total is not None:
+        while others := list(islice(parts, _FAN_IN)):
+            total.merge(*others)
+        yield _state_row(0, total.to_bytes())
+
+
+def _state_row(branch: int, state: bytes) -> Any:
+    return pa.record_batch({"branch": pa.array([branch], pa.int32()), "state": [state]})

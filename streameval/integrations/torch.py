@@ -1,0 +1,95 @@
+"""Accumulators across the ranks of `torch.distributed`."""
+
+import pickle
+from collections.abc import Iterator, Sized
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from torch.utils.data import Sampler
+
+from streameval._accumulators.base import Accumulator, require_accumulator
+from streameval._accumulators.loading import SAVED_KINDS
+
+__all__ = ["EvalSampler", "sync"]
+
+_Synced = TypeVar("_Synced", bound=Accumulator[Any])
+
+
+def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synced:
+    """A new accumulator with every rank's rows. The local one does not change.
+
+    Every rank of the group must call it, and all get the same result or all raise. Without
+    a process group it returns a copy. Costs one all-gather of the states, and their merge.
+    """
+    _, ranks = _place_in(group)
+    if ranks == 1:
+        require_accumulator("accumulator", accumulator)
+        return accumulator.copy()
+    # A rank that fails must still take part, or the others would wait for it.
+    failure: Exception | None = None
+    try:
+        require_accumulator("accumulator", accumulator)
+        message: bytes | str = _packed(accumulator)
+    except Exception as error:
+        failure, message = error, f"{type(error).__name__}: {error}"
+    messages: list[Any] = [None] * ranks
+    dist.all_gather_object(messages, message, group)
+    if failure is not None:
+        raise failure
+    for rank, message in enumerate(messages):
+        if isinstance(message, str):
+            raise ValueError(f"cannot sync: rank {rank} has no state to send. {message}")
+    # Every rank merges the same bytes in the same order, so even weights round alike.
+    parts = list(map(_unpacked, messages))
+    try:
+        total: _Synced = parts[0].empty().merge(*parts)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot sync (here is rank 0, others[i] is rank i): {error}") from error
+    return total
+
+
+class EvalSampler(Sampler[int]):
+    """This rank's share of a data set, in order, with no row repeated to even out the ranks.
+
+    Ranks may so differ by one batch: an evaluation step must not communicate.
+    """
+
+    def __init__(self, dataset: Sized, group: dist.ProcessGroup | None = None) -> None:
+        self._dataset, self._group = dataset, group
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._indices())
+
+    def __len__(self) -> int:
+        return len(self._indices())
+
+    def _indices(self) -> range:
+        """Worked out on each use: a sampler is often built before the process group is."""
+        rank, ranks = _place_in(self._group)
+        return range(rank, len(self._dataset), ranks)
+
+
+def _packed(accumulator: Accumulator[Any]) -> bytes:
+    """The state as it is held, which ranks of one program can trust and share.
+
+    `to_bytes` would interleave the classes' scores, for every rank to part and count again.
+    """
+    held = accumulator._saved_as, accumulator._arguments, accumulator._snapshot()
+    return pickle.dumps(held, pickle.HIGHEST_PROTOCOL)
+
+
+def _unpacked(message: bytes) -> Any:
+    kind, arguments, state = pickle.loads(message)
+    accumulator = SAVED_KINDS[kind](**arguments)
+    accumulator._restore(state)
+    return accumulator
+
+
+def _place_in(group: dist.ProcessGroup | None) -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    if not (dist.is_available() and dist.is_initialized()):
+        return 0, 1
+    rank = dist.get_rank(group)
+    if rank < 0:
+        raise ValueError(f"group does not contain rank {dist.get_rank()}. Use it on its members.")
+    return rank, dist.get_world_size(group)

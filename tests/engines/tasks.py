@@ -1,0 +1,58 @@
+"""One table of rows, and every kind of accumulator with the columns that feed it."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streameval as se
+
+ROOT = Path(__file__).parents[2]
+ROWS = 3001
+NAMES = ["cat", "dog", "emu"]
+
+
+def make_table():
+    rng = np.random.default_rng(0)
+    scores, classes = rng.dirichlet([1, 1, 1], ROWS), rng.integers(3, size=ROWS)
+    return {
+        "id": np.arange(ROWS),
+        "label": (rng.random(ROWS) < scores[:, 0]).astype(np.int64),
+        "other": rng.integers(2, size=ROWS),
+        "animal": np.array(NAMES)[classes],
+        "guess": np.array(NAMES)[scores.argmax(axis=1)],
+        "quarters": rng.integers(5, size=ROWS) / 4,  # Their sums are exact.
+        "weight": rng.exponential(size=ROWS),
+        **dict(zip(NAMES, scores.T, strict=True)),
+    }
+
+
+TABLE = make_table()
+BINARY = {"y": "label", "score": "cat"}
+TASKS = {
+    "binary": (se.BinaryMetrics(), BINARY),
+    "capped": (se.BinaryMetrics(max_bins=64), {**BINARY, "sample_weight": "quarters"}),
+    "matrix": (se.ConfusionMatrix(), {"y": "animal", "score": "guess"}),
+    "multiclass": (se.MulticlassMetrics(NAMES, top_k=2), {"y": "animal", "score": NAMES}),
+    "multilabel": (se.MultilabelMetrics(2), {"y": ["label", "other"], "score": NAMES[:2]}),
+}
+every_task = pytest.mark.parametrize(("template", "columns"), TASKS.values(), ids=TASKS)
+
+
+def in_one_process(template, columns, rows=slice(None)):
+    def values(source):
+        is_list = isinstance(source, list)
+        return (np.column_stack([TABLE[c] for c in source]) if is_list else TABLE[source])[rows]
+
+    y, score, *weight = map(values, columns.values())
+    accumulator = template.empty()
+    accumulator.update(y, score, sample_weight=weight[0] if weight else None)
+    return accumulator
+
+
+def run_documented(heading, **names):
+    """Runs the first code block under that heading of the manual, and gives its variables."""
+    page = (ROOT / "docs" / "distributed.md").read_text(encoding="utf-8")
+    exec(re.search(rf"## {heading}\n.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
+    return names
