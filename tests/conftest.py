@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from streameval._inputs import row_ranking
 from streameval._state import (
     bins,
     blocks,
@@ -39,6 +40,7 @@ TINY_LIMITS = [
     (histogram, "RECENT_LIMIT", 3),
     (matrix_stage, "MATRIX_ROOM", 5),
     (pairs, "SEARCH_BLOCK", 7),
+    (row_ranking, "CACHED_LOGITS", 7),
     (run, "FOLD_FROM", 2),
     (search, "MANY_QUERIES", 5),
     (search, "FENCE_FROM", 3),

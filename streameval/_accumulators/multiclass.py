@@ -10,12 +10,8 @@ from streameval._accumulators.scale import SOFTMAX_REMEDY, warn_of_scale
 from streameval._inputs.class_index import ClassIndex
 from streameval._inputs.classes import Positions, names_of
 from streameval._inputs.labels import Label
-from streameval._inputs.multiclass import (
-    MulticlassRows,
-    classes_ahead,
-    log_odds,
-    read_multiclass_rows,
-)
+from streameval._inputs.multiclass import MulticlassRows, read_multiclass_rows
+from streameval._inputs.row_ranking import classes_ahead, log_odds
 from streameval._inputs.settings import default_threshold, read_multiclass_arguments
 from streameval._reports.matrix import MulticlassReport
 from streameval._saving.columns import (
