@@ -67,3 +67,10 @@ def limits(request, monkeypatch):
 def need():
     """Imports an optional library, or skips. CI installs them all, and there none may skip."""
     return importlib.import_module if os.getenv("STREAMEVAL_NO_SKIPS") else pytest.importorskip
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "need" in getattr(item, "fixturenames", ()):
+            item.add_marker("needs_extra")
