@@ -136,7 +136,7 @@ class Accumulator(ABC, Generic[State]):
             self._restore(self._blank())
 
     def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows. O(1).
+        """A new accumulator with the same settings and no rows. O(1), or O(classes) if named.
 
         >>> import streameval as se
         >>> se.BinaryMetrics(threshold=0.9).empty()

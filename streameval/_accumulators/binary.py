@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streameval._accumulators.base import Accumulator
-from streameval._accumulators.scale import THRESHOLD_REMEDY, warn_of_scale
+from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
 from streameval._inputs.binary import (
     EVENT_LABELS,
     EVENT_NUMBERS,
@@ -71,7 +71,7 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
     def _configure(self, arguments: dict[str, Any]) -> None:
         self._arguments, self._settings = arguments, with_defaults(arguments)
         self._max_bins: int | None = arguments["max_bins"]
-        self._expects_probabilities = arguments["threshold"] is None and not arguments["logits"]
+        self._expects_probabilities = expects_probabilities(arguments)
         self._labels = BinaryLabels(
             self._settings["pos_label"], is_declared=arguments["pos_label"] is not None
         )

@@ -49,10 +49,12 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
 
     def _configure(self, arguments: dict[str, Any]) -> None:
         self._arguments = self._settings = arguments
-        self._index = self._new_index()
+        self._index = ClassIndex(arguments["classes"], arguments["ignore_label"])
 
-    def _new_index(self) -> ClassIndex:
-        return ClassIndex(self._settings["classes"], self._settings["ignore_label"])
+    def _blank_index(self) -> ClassIndex:
+        """With no class found yet. Declared classes never change, so their index is kept."""
+        index = self._index
+        return ClassIndex(None, self._settings["ignore_label"]) if index.is_open else index
 
     def update(self, y: Any, pred: Any, *, sample_weight: Any = None) -> None:
         """Add one event or a batch, in amortised O(log n) a row. A bad call changes nothing.
@@ -68,15 +70,14 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
         3
         """
         # The two quick paths only ever accept. All they cannot vouch for takes the full path.
-        if sample_weight is None:
-            if type(y) in EVENT_LABELS and type(pred) in EVENT_LABELS:
-                if self._add_event(y, pred):
-                    return
-            elif self._index.ignored is None:
-                y, pred = to_numpy("y", y), to_numpy("pred", pred)
-                if y.ndim == 1 and y.shape == pred.shape and self._add_known_integers(y, pred):
-                    return
-        truth, predicted = Column.read("y", y), Column.read("pred", pred)
+        is_event = type(y) in EVENT_LABELS and type(pred) in EVENT_LABELS
+        if is_event and sample_weight is None and self._add_event(y, pred):
+            return
+        y, pred = to_numpy("y", y), to_numpy("pred", pred)
+        all_count = sample_weight is None and self._index.ignored is None
+        if all_count and y.ndim == 1 and y.shape == pred.shape and self._add_integers(y, pred):
+            return
+        truth, predicted = Column.of("y", y), Column.of("pred", pred)
         predicted.require_shape_of(
             truth, "Pass one predicted label per row: of scores, the argmax."
         )
@@ -96,7 +97,7 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
             self._stage.add_event(truth, predicted, index.size)
         return True
 
-    def _add_known_integers(self, y: NDArray[Any], pred: NDArray[Any]) -> bool:
+    def _add_integers(self, y: NDArray[Any], pred: NDArray[Any]) -> bool:
         with self._lock:
             truth, predicted = self._index.find_integers(y), self._index.find_integers(pred)
             if truth is None or predicted is None:
@@ -121,19 +122,18 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
             return self._stage.nbytes + self._index.nbytes
 
     def _blank(self) -> MatrixState:
-        return MatrixState(MatrixTally(), self._new_index().snapshot())
+        return MatrixState(MatrixTally(), self._blank_index().snapshot())
 
     def _settle(self) -> MatrixState:
         return MatrixState(self._stage.settled(), self._index.snapshot())
 
     def _index_of(self, classes: ClassList) -> ClassIndex:
-        index = self._new_index()
+        index = self._blank_index()
         index.add(classes.names[index.size :])
         return index
 
     def _restore(self, state: MatrixState) -> None:
-        index = self._index_of(state.classes) if state.classes.is_open else self._index
-        self._index, self._stage = index, MatrixStage(state.matrix)
+        self._index, self._stage = self._index_of(state.classes), MatrixStage(state.matrix)
 
     def _combine(self, states: Sequence[MatrixState]) -> MatrixState:
         (largest, classes), *rest = sorted(states, key=lambda s: s.matrix.nbytes, reverse=True)
@@ -156,7 +156,7 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
         return {"rows": state.matrix.rows, **found}, encode_matrix(*state)
 
     def _decode(self, fields: dict[str, Any], arrays: Arrays) -> MatrixState:
-        index = self._new_index()
+        index = self._blank_index()
         if index.is_open:
             decode_found_classes(fields.get("classes"), index)
         classes = index.snapshot()

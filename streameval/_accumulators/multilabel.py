@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval._accumulators.base import Accumulator
-from streameval._accumulators.scale import THRESHOLD_REMEDY, warn_of_scale
+from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
 from streameval._inputs.classes import names_of
 from streameval._inputs.labels import BinaryLabels, Label
 from streameval._inputs.multilabel import read_multilabel_rows
@@ -18,7 +18,7 @@ from streameval._saving.columns import (
     encode_columns,
     require_multilabel,
 )
-from streameval._saving.container import Arrays, require
+from streameval._saving.container import Arrays, require_arrays
 from streameval._saving.masses import narrowest, read_row_count
 from streameval._saving.summary import decode_negative
 from streameval._state.blocks import IGNORED, block_of, slabs
@@ -70,7 +70,7 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
 
     def _configure(self, arguments: dict[str, Any]) -> None:
         self._arguments, self._settings = arguments, with_defaults(arguments)
-        self._expects_probabilities = arguments["threshold"] is None and not arguments["logits"]
+        self._expects_probabilities = expects_probabilities(arguments)
         self._names = names_of(arguments["labels"])
         self._layout = Layout(len(self._names), self._settings["threshold"], arguments["max_bins"])
 
@@ -160,7 +160,7 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
         rows, ignore_label = read_row_count(fields), self._settings["ignore_label"]
         columns, arrays = decode_columns(fields.get("columns"), arrays, self._layout)
         outcomes = decode_outcomes(arrays, 2, rows)
-        require(not arrays, "it has the wrong set of arrays")
+        require_arrays(arrays, ())
         require_multilabel(columns, rows, outcomes, has_gaps=ignore_label is not None)
         has_negatives = any(summary.confusion.negatives for summary in columns.summaries())
         negative = decode_negative(

@@ -1,6 +1,7 @@
 """The warning about scores that were taken for probabilities, and cannot be."""
 
 import warnings
+from typing import Any
 
 THRESHOLD_REMEDY = (
     "so the default threshold of 0.5 may not suit them. Pass logits=True if they are logits, or "
@@ -16,6 +17,10 @@ SOFTMAX_REMEDY = (
 
 class ScoreScaleWarning(UserWarning):
     """Scores lie outside [0, 1], but neither `logits` nor `threshold` says what they are."""
+
+
+def expects_probabilities(arguments: dict[str, Any]) -> bool:
+    return arguments["threshold"] is None and not arguments["logits"]
 
 
 def warn_of_scale(remedy: str) -> None:

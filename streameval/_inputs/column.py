@@ -27,7 +27,11 @@ class Column(NamedTuple):
 
     @classmethod
     def read(cls, name: str, value: object) -> "Column":
-        array = to_numpy(name, value)
+        return cls.of(name, to_numpy(name, value))
+
+    @classmethod
+    def of(cls, name: str, array: NDArray[Any]) -> "Column":
+        """For an array that has been through `to_numpy`."""
         return cls(name, array.reshape(-1), array.shape)
 
     def keep(self, rows: NDArray[np.intp]) -> "Column":

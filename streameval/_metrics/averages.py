@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streameval._metrics.counts import Metric, ratio, recall
-from streameval._state.confusion import ClassCounts, Confusion
+from streameval._state.confusion import ClassCounts, Confusion, pooled
 
 Averaging: TypeAlias = Callable[[Metric, ClassCounts], float]
 
@@ -31,7 +31,7 @@ def weighted_average(metric: Metric, classes: ClassCounts) -> float:
 
 
 def micro_average(metric: Metric, classes: ClassCounts) -> float:
-    return metric(Confusion._make(classes.sum(axis=1).tolist()))
+    return metric(pooled(classes))
 
 
 def balanced_accuracy(classes: ClassCounts) -> float:
@@ -44,7 +44,7 @@ def mean_of_defined(values: ArrayLike, weights: ArrayLike) -> float:
     is_defined = ~np.isnan(values)
     values, weights = (np.asarray(column, float)[is_defined] for column in (values, weights))
     with np.errstate(under="ignore"):
-        # Scaled by a power of two, tiny weights do not underflow and the rest round as before.
+        # Scaling keeps tiny weights from underflowing. By a power of two, it adds no rounding.
         scaled = np.ldexp(weights, -math.frexp(np.max(weights, initial=0))[1])
         return ratio(math.fsum((scaled * values).tolist()), math.fsum(scaled.tolist()))
 

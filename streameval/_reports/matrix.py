@@ -19,7 +19,7 @@ from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranked_parts import RankedClasses, RankedClassReport
 from streameval._state.columns import Columns
-from streameval._state.confusion import ClassCounts, unstacked
+from streameval._state.confusion import ClassCounts, pooled, unstacked
 from streameval._state.matrix import Cells, MatrixTally
 
 # The full matrix of this many classes takes 2 GiB.
@@ -66,7 +66,7 @@ class MatrixReport(ClassesReport[Part]):
     @property
     def total_weight(self) -> float:
         """The sum of the weights; `n` if there are none."""
-        return self._matrix.pooled().positives
+        return pooled(self._matrix.margins).positives
 
     @cached_property
     def classes(self) -> tuple[Label, ...]:
@@ -76,7 +76,7 @@ class MatrixReport(ClassesReport[Part]):
     @property
     def accuracy(self) -> float:
         """The share of rows predicted right."""
-        return metrics.recall(self._matrix.pooled())
+        return metrics.recall(pooled(self._matrix.margins))
 
     @property
     def balanced_accuracy(self) -> float:

@@ -6,7 +6,7 @@ from streameval._saving.container import Arrays, require
 from streameval._saving.masses import agree, at_most, read_masses, require_rows
 from streameval._saving.summary import decode_summary, encode_summary
 from streameval._state.columns import Columns, Layout
-from streameval._state.confusion import unstacked
+from streameval._state.confusion import pooled, unstacked
 from streameval._state.matrix import MatrixTally
 from streameval._state.run import Masses
 from streameval._state.summary import MAX_ROWS
@@ -57,9 +57,9 @@ def require_multiclass(
     columns: Columns, matrix: MatrixTally, order: list[int], outcomes: Masses, top_1: bool
 ) -> None:
     """Every column has every row, and as positives those of its class in the matrix."""
-    rows, pooled, total = matrix.rows, matrix.pooled(), outcomes.sum().item()
-    fits = type(total) is type(pooled.positives) and agree(total, pooled.positives, rows)
-    fits &= (agree if top_1 else at_most)(pooled.tp, outcomes.item(0), rows)
+    rows, overall, total = matrix.rows, pooled(matrix.margins), outcomes.sum().item()
+    fits = type(total) is type(overall.positives) and agree(total, overall.positives, rows)
+    fits &= (agree if top_1 else at_most)(overall.tp, outcomes.item(0), rows)
     require(fits, "its top-k counts disagree with its matrix")
     counts = unstacked(matrix.per_class(len(order) + 1))
     for summary, position in zip(columns.summaries(), order, strict=True):

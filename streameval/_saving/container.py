@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Iterable
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,6 +38,12 @@ def require(condition: object, problem: str) -> None:
     """For data that arrived whole, but that no accumulator can have written."""
     if not condition:
         raise impossible(problem)
+
+
+def require_arrays(arrays: Arrays, names: Iterable[str]) -> None:
+    """Just these, and all of one length."""
+    require(set(arrays) == set(names), "it has the wrong set of arrays")
+    require(len(set(map(len, arrays.values()))) <= 1, "its arrays differ in length")
 
 
 def impossible(problem: object) -> ValueError:

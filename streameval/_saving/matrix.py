@@ -7,7 +7,7 @@ import numpy as np
 from streameval._inputs.class_index import ClassIndex, ClassList
 from streameval._inputs.classes import names_of, read_classes
 from streameval._inputs.column import shown
-from streameval._saving.container import Arrays, impossible, require
+from streameval._saving.container import Arrays, impossible, require, require_arrays
 from streameval._saving.masses import narrowest, read_masses, require_rows
 from streameval._state.matrix import Cells, MatrixTally
 
@@ -21,8 +21,7 @@ def encode_matrix(matrix: MatrixTally, classes: ClassList) -> Arrays:
 
 
 def decode_matrix(arrays: Arrays, rows: int, classes: ClassList) -> MatrixTally:
-    require(set(arrays) == set(MATRIX_ARRAYS), "it has the wrong set of arrays")
-    require(len(set(map(len, arrays.values()))) == 1, "its arrays differ in length")
+    require_arrays(arrays, MATRIX_ARRAYS)
     truth, predicted, counts = (arrays[name] for name in MATRIX_ARRAYS)
     size = len(classes.names)
     for numbers, limit in ((truth, size - (classes.ignored is not None)), (predicted, size)):

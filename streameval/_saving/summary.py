@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streameval._inputs.column import shown
 from streameval._inputs.labels import BinaryLabels, Label
-from streameval._saving.container import Arrays, impossible, require
+from streameval._saving.container import Arrays, impossible, require, require_arrays
 from streameval._saving.masses import (
     agree,
     at_most,
@@ -70,9 +70,7 @@ def decode_negative(
 
 
 def _read_table(arrays: Arrays, rows: int) -> ScoreTable:
-    names = set(arrays) - {"highest"}
-    require(names == {"scores", "positives", "negatives"}, "it has the wrong set of arrays")
-    require(len(set(map(len, arrays.values()))) == 1, "its arrays differ in length")
+    require_arrays(arrays, {"scores", "positives", "negatives"} | ({"highest"} & set(arrays)))
     lowest = _read_scores(arrays["scores"])
     highest = _read_scores(arrays["highest"]) if "highest" in arrays else lowest
     is_sorted = (lowest <= highest).all() and (highest[:-1] < lowest[1:]).all()

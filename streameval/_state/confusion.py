@@ -52,3 +52,7 @@ def stacked(classes: Sequence[Confusion]) -> ClassCounts:
 
 def unstacked(classes: ClassCounts) -> list[Confusion]:
     return list(map(Confusion, *classes.tolist()))
+
+
+def pooled(classes: ClassCounts) -> Confusion:
+    return Confusion._make(classes.sum(axis=1).tolist())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval._state.confusion import ClassCounts, Confusion
+from streameval._state.confusion import ClassCounts
 from streameval._state.histogram import Histogram
 from streameval._state.run import Masses, run_of_masses, same_masses
 from streameval._state.sorting import Indices
@@ -71,9 +71,6 @@ class MatrixTally(NamedTuple):
     def cells_by(self, order: Indices) -> Cells:
         """With class `order[i]` as class `i`."""
         return self.cells().renumbered(order.argsort())
-
-    def pooled(self) -> Confusion:
-        return Confusion._make(self.margins.sum(axis=1).tolist())
 
     def per_class(self, classes: int) -> ClassCounts:
         return _padded(self.margins, classes, self.margins.dtype)

@@ -11,8 +11,6 @@ Filled = TypeVar("Filled", bound=Accumulator[Any])
 # One column, or one for each class.
 Source: TypeAlias = Hashable | Sequence[Hashable]
 
-BATCH_ROWS = 1 << 16
-
 
 class Evaluation(Generic[Filled]):
     """Which columns feed which arguments of `update`. Building it checks all that it can."""

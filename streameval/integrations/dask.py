@@ -6,11 +6,11 @@ from typing import Any
 
 from dask.delayed import delayed
 
-from streameval.integrations import _frames
 from streameval.integrations._frames import Evaluation, Filled, Source
 
 __all__ = ["evaluate"]
 
+_BATCH_ROWS = 1 << 16
 _FAN_IN = 8
 
 
@@ -47,8 +47,8 @@ def evaluate(
 
 
 def _fill(evaluation: Evaluation[Filled], partition: Any, number: int) -> Filled:
-    size = _frames.BATCH_ROWS
-    batches = (partition.iloc[at : at + size] for at in range(0, len(partition), size))
+    starts = range(0, len(partition), _BATCH_ROWS)
+    batches = (partition.iloc[at : at + _BATCH_ROWS] for at in starts)
     return evaluation.fill(batches, getitem, number)
 
 
