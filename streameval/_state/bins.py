@@ -11,7 +11,7 @@ from streameval._state.grid import bits_to_drop, keys_of
 from streameval._state.pairs import Pairs, pairs_in_table
 from streameval._state.run import Masses, Run, first_of_ties
 from streameval._state.table import ScoreTable
-from streameval._state.tally import confusion_of
+from streameval._state.tally import Tally, confusion_of
 from streameval._state.threads import map_threaded
 
 # Many tables are joined this many bins at a time, so that memory does not grow with their number.
@@ -107,6 +107,19 @@ def fit(tables: Sequence[ScoreTable], shift: int, max_bins: int) -> tuple[int, S
         gather(np.add, 0, positives),
         gather(np.add, 0, negatives),
     )
+
+
+def binned_for(tally: Tally, coming: Run, max_bins: int) -> BinnedTally | None:
+    """The tally on the grid that a run needs by itself, or None if that needs none.
+
+    The result is of use only to add that run to, which may make the grid coarser still.
+    """
+    shift = bits_to_drop(keys_of(coming.scores), max_bins)
+    if not shift:
+        return None
+    bins = tally.table()
+    shift, bins = fit([bins], shift, max_bins) if tally.rows else (shift, bins)
+    return BinnedTally(tally.threshold, tally.rows, tally.confusion, max_bins, shift, bins)
 
 
 def shift_of(bins: ScoreTable, max_bins: int) -> int | None:

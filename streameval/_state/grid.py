@@ -43,5 +43,9 @@ def bits_to_drop(ascending: Keys, max_cells: int) -> int:
         return 0
     # Neighbours stay apart for as long as their highest differing bit is kept.
     differences = ascending[1:] ^ ascending[:-1]
+    if 2 * (changes := np.count_nonzero(differences)) < len(differences):
+        if changes < max_cells:
+            return 0
+        differences = differences[differences > 0]  # Many equal values slow `partition` down.
     differences.partition(-max_cells)
     return int(differences[-max_cells]).bit_length()

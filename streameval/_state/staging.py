@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streameval._state.repeats import mostly_differ
 from streameval._state.run import Masses, Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores, narrowed, sort_together
-from streameval._state.summary import Summary, within_cap
+from streameval._state.summary import Summary, with_runs_within_cap, within_cap
 from streameval._state.tally import Tally
 from streameval._state.threads import map_threaded
 
@@ -114,16 +114,13 @@ class Stage:
                 summary = summary.with_row(False, score)
             for score in positives:
                 summary = summary.with_row(True, score)
-        else:
-            runs: dict[bool, list[Run]] = {True: [], False: []}
-            groups = _grouped(self._all_chunks())
-            # Side by side, one class's sort fills the cores that the other's serial steps leave.
-            for group, run in zip(
-                groups, map_threaded(_sorted_run, groups, self.rows), strict=True
-            ):
-                runs[group[0].is_positive].append(run)
-            summary = summary.with_runs(runs[True], runs[False], self.rows)
-        return within_cap(summary, self.max_bins)
+            return within_cap(summary, self.max_bins)
+        runs: dict[bool, list[Run]] = {True: [], False: []}
+        groups = _grouped(self._all_chunks())
+        # Side by side, one class's sort fills the cores that the other's serial steps leave.
+        for group, run in zip(groups, map_threaded(_sorted_run, groups, self.rows), strict=True):
+            runs[group[0].is_positive].append(run)
+        return with_runs_within_cap(summary, runs[True], runs[False], self.rows, self.max_bins)
 
     def _all_chunks(self) -> list[Chunk]:
         """Every waiting row. Buffers are copied: a view would lock them.

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TypeAlias
 
-from streameval._state.bins import BinnedTally, fit
+from streameval._state.bins import BinnedTally, binned_for, fit
 from streameval._state.confusion import Confusion
+from streameval._state.run import Run, merge_runs
 from streameval._state.tally import Tally
 
 Summary: TypeAlias = Tally | BinnedTally
@@ -13,6 +14,8 @@ Summary: TypeAlias = Tally | BinnedTally
 # Counts are held in int64. Half its range is left for the rows that follow a merge.
 MAX_ROWS = 1 << 62
 MAX_WAITING_PARTS = 32
+# Up to here, runs are binned one by one. More are merged first, so that they share their bins.
+FEW_RUNS = 2
 
 
 def require_countable(count: int, what: str = "rows") -> None:
@@ -32,6 +35,24 @@ def within_cap(summary: Summary, max_bins: int | None) -> Summary:
         return summary
     shift, bins = fit([table], 0, max_bins)
     return BinnedTally(summary.threshold, summary.rows, summary.confusion, max_bins, shift, bins)
+
+
+def with_runs_within_cap(
+    summary: Summary,
+    positives: Sequence[Run],
+    negatives: Sequence[Run],
+    rows: int,
+    max_bins: int | None,
+) -> Summary:
+    """Where the new rows alone are sure to overflow the cap, no exact pair is counted first."""
+    if max_bins is not None:
+        positives, negatives = (
+            [merge_runs(runs)] if len(runs) > FEW_RUNS else runs for runs in (positives, negatives)
+        )
+        longest = max((*positives, *negatives), key=len, default=None)
+        if isinstance(summary, Tally) and longest is not None and len(longest) > max_bins:
+            summary = binned_for(summary, longest, max_bins) or summary
+    return within_cap(summary.with_runs(positives, negatives, rows), max_bins)
 
 
 def pool_summaries(parts: Sequence[Summary], max_bins: int | None) -> list[Summary]:
@@ -63,12 +84,13 @@ def merge_summaries(parts: Sequence[Summary], max_bins: int | None) -> Summary:
         )
     else:
         merged = exact.pop()
-    merged = merged.with_runs(
+    return with_runs_within_cap(
+        merged,
         [run for part in exact for run in part.positives.all_runs()],
         [run for part in exact for run in part.negatives.all_runs()],
         sum(part.rows for part in exact),
+        max_bins,
     )
-    return within_cap(merged, max_bins)
 
 
 def same_rows(summary: Summary, other: Summary) -> bool:
