@@ -9,20 +9,32 @@ from streameval._accumulators.matrix import ConfusionMatrix
 from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._accumulators.scale import ScoreScaleWarning
+from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.matching import JoinStats
+from streameval._monitoring.rolling import Rolling
+from streameval._monitoring.sliced import Sliced
+from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.binary import BinaryReport
 from streameval._reports.matrix import ConfusionReport, MulticlassReport
 from streameval._reports.multilabel import MultilabelReport
+from streameval._reports.sliced import SlicedReport
 
 __all__ = [
     "BinaryMetrics",
     "BinaryReport",
     "ConfusionMatrix",
     "ConfusionReport",
+    "JoinStats",
+    "LabelJoin",
     "MulticlassMetrics",
     "MulticlassReport",
     "MultilabelMetrics",
     "MultilabelReport",
+    "Rolling",
     "ScoreScaleWarning",
+    "Sliced",
+    "SlicedReport",
+    "TimeWindow",
     "from_bytes",
     "load",
 ]

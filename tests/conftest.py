@@ -1,10 +1,12 @@
 import importlib
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from streameval._inputs import row_ranking
+from streameval._monitoring import matching, shape, slices, store
 from streameval._state import (
     bins,
     blocks,
@@ -12,8 +14,11 @@ from streameval._state import (
     histogram,
     matrix_stage,
     pairs,
+    ranks,
     run,
     search,
+    sliding,
+    sliding_index,
     sorting,
     staging,
     summary,
@@ -38,6 +43,15 @@ TINY_LIMITS = [
     (columns, "SAMPLED_COLUMNS", 2),
     (histogram, "RUN_RATIO", 2),
     (histogram, "RECENT_LIMIT", 3),
+    (matching, "SPARE_ENTRIES", 1),
+    (ranks, "BLOCK_SCORES", 2),
+    (shape, "BACKLOG_BYTES", 2000),
+    (shape, "LEAST_PART_BYTES", 30),
+    (shape, "MOST_PART_BYTES", 30),
+    (slices, "BACKLOG_BYTES", 300),
+    (sliding, "FEW_STEPS", 3),
+    (sliding_index, "SHORT_WINDOW", 4),
+    (store, "MOST_EVENTS", 3),
     (matrix_stage, "MATRIX_ROOM", 5),
     (pairs, "SEARCH_BLOCK", 7),
     (row_ranking, "CACHED_LOGITS", 7),
@@ -61,6 +75,14 @@ def limits(request, monkeypatch):
     if request.param == "tiny limits":
         for module, name, value in TINY_LIMITS:
             monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture
+def eager_thread_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(interval)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Random rows, and the many ways to hand them to an accumulator."""
 
+import zlib
 from random import Random
 
 import numpy as np
@@ -66,13 +67,26 @@ def cut_up(rows, random):
         start += size
 
 
+def columns_for(accumulator, rows):
+    """The keys and times that a wrapper needs: each row's own dictionary, or made of its score."""
+    names = accumulator._reader.keywords if hasattr(accumulator, "_reader") else []
+    drawn = [row[3] if len(row) > 3 else _made_of(row[1]) for row in rows]
+    return {name: [columns[name] for columns in drawn] for name in names}
+
+
+def _made_of(score):
+    number = zlib.crc32(repr(score).replace("-0.0", "0.0").encode())
+    return {"key": "abcde"[number % 5], "time": number % 180}
+
+
 def feed(accumulator, rows, random=None):
     """Adds the rows as lists, or with `random`, in any of the equivalent forms."""
     y, score, weight = ([row[column] for row in rows] for column in range(3))
     form = random.choice(["lists", "events", "arrays", "float32"]) if random else "lists"
     if form == "events":
         for row in rows:
-            accumulator.update(*row[:2], sample_weight=None if row[2] == 1 else row[2])
+            columns = {name: one for name, (one,) in columns_for(accumulator, [row]).items()}
+            accumulator.update(*row[:2], sample_weight=None if row[2] == 1 else row[2], **columns)
         return accumulator
     if form != "lists":
         y, score = np.array(y), np.array(score)
@@ -81,7 +95,10 @@ def feed(accumulator, rows, random=None):
             narrow = score.astype(np.float32)
         score = narrow if np.array_equal(narrow, score) else score
     omit_weights = set(weight) == {1} and not (random and random.random() < 0.3)
-    accumulator.update(y, score, sample_weight=None if omit_weights else weight)
+    columns = columns_for(accumulator, rows)
+    if form != "lists":
+        columns = {name: np.array(column) for name, column in columns.items()}
+    accumulator.update(y, score, sample_weight=None if omit_weights else weight, **columns)
     return accumulator
 
 
@@ -89,8 +106,8 @@ def filled(y, score, sample_weight=None, **settings):
     return updated(se.BinaryMetrics(**settings), y, score, sample_weight)
 
 
-def updated(accumulator, y, score, sample_weight=None):
-    accumulator.update(y, score, sample_weight=sample_weight)
+def updated(accumulator, y, score, sample_weight=None, **columns):
+    accumulator.update(y, score, sample_weight=sample_weight, **columns)
     return accumulator
 
 

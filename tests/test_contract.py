@@ -3,7 +3,6 @@
 import copy
 import pickle
 import re
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,6 +18,7 @@ import streameval as se
 from tests.streams import (
     binary_rows,
     close,
+    columns_for,
     cut_up,
     feed,
     probabilities,
@@ -106,6 +106,21 @@ CASES = {
         [0, 1, -1], spread_scores, logits=True, max_bins=16, ignore_label=-1
     ),
 }
+
+
+def _wrapped(name, wrapper, other_settings, **settings):
+    inner = CASES[name]
+    CASES[f"{wrapper.__name__} {name}"] = inner._replace(
+        build=partial(wrapper, inner.build(), **settings), other_settings=other_settings
+    )
+
+
+_wrapped("binary capped", se.Sliced, {"max_slices": 9, "keys": ("z",)}, max_slices=3, keys=["b"])
+_wrapped("matrix found text", se.Sliced, {"max_slices": 9})
+_wrapped("multilabel capped gaps", se.Sliced, {"max_slices": 9}, max_slices=2)
+for _name in ("Sliced binary capped", "multiclass ignored column"):
+    _wrapped(_name, se.TimeWindow, {"step": 30, "delay": 1, "max_future": None}, span=180, step=60)
+
 pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
@@ -257,8 +272,9 @@ def test_a_bad_call_changes_nothing(case, good_rows):
     for bad in case.bad_rows:
         with pytest.raises(ValueError, match=rf"\[{good_rows}(, \d)?\] is "):
             feed(accumulator, [*(case.sample * good_rows)[:good_rows], bad, bad])
+        columns = {name: one for name, (one,) in columns_for(accumulator, [bad]).items()}
         with pytest.raises(ValueError, match=r"^(y|score|pred|sample_weight)(\[\d\])? is "):
-            accumulator.update(*bad[:2], sample_weight=bad[2])
+            accumulator.update(*bad[:2], sample_weight=bad[2], **columns)
     assert_same_results(accumulator, feed(case.build(), case.sample))
 
 
@@ -270,17 +286,12 @@ def test_callers_may_reuse_their_buffers(case, repeats, weighted, classes):
     y, score, weight = (np.array(column) for column in zip(*rows, strict=True))
     weight = weight.astype(float)
     accumulator = case.build()
-    accumulator.update(y, score, sample_weight=weight if weighted else None)
+    columns = {name: np.array(given) for name, given in columns_for(accumulator, rows).items()}
+    accumulator.update(y, score, sample_weight=weight if weighted else None, **columns)
+    for column in columns.values():
+        column[:] = 0
     y[:], score[:], weight[:] = case.sample[1][0], 0.99, 7
     assert accumulator == feed(case.build(), rows)
-
-
-@pytest.fixture
-def eager_thread_switches():
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(interval)
 
 
 def test_threads_share_an_accumulator(case, limits, eager_thread_switches):

@@ -24,6 +24,13 @@ def test_the_quickstart_prints_scikit_learns_auc():
     assert ["roc_auc", f"{roc_auc_score(y, score):.4f}"] in lines
 
 
+def test_the_replay_shows_the_one_slice_that_broke():
+    hours = run_python(EXAMPLES / "monitor_fraud.py").splitlines()[1:7]
+    assert [line.count("dropped") for line in hours] == [0, 0, 0, 1, 1, 1]
+    assert hours[3].split()[1] == "03:00-03:59"
+    assert hours[3].endswith("BR dropped")
+
+
 def test_the_script_makes_the_example_data(tmp_path):
     run_python(shutil.copy(EXAMPLES / "data" / "make_breast_cancer_predictions.py", tmp_path))
     (y, score), (kept_y, kept_score) = map(read_predictions, (tmp_path, EXAMPLES / "data"))

@@ -8,8 +8,22 @@ import streameval as se
 from tests.processes import run_python
 
 PACKAGE = Path(se.__file__).parent
-LAYERS = ["_inputs", "_state", "_metrics", "_reports", "_saving", "_accumulators", "integrations"]
-EXTRAS = {"torch": ["torch"], "dask": ["dask"], "spark": ["pyspark", "pyarrow"]}
+LAYERS = [
+    "_inputs",
+    "_state",
+    "_metrics",
+    "_reports",
+    "_saving",
+    "_accumulators",
+    "_monitoring",
+    "integrations",
+]
+EXTRAS = {
+    "torch": ["torch"],
+    "dask": ["dask"],
+    "spark": ["pyspark", "pyarrow"],
+    "prometheus": ["prometheus_client"],
+}
 
 
 def test_the_public_names():
@@ -18,11 +32,17 @@ def test_the_public_names():
         "BinaryReport",
         "ConfusionMatrix",
         "ConfusionReport",
+        "JoinStats",
+        "LabelJoin",
         "MulticlassMetrics",
         "MulticlassReport",
         "MultilabelMetrics",
         "MultilabelReport",
+        "Rolling",
         "ScoreScaleWarning",
+        "Sliced",
+        "SlicedReport",
+        "TimeWindow",
         "from_bytes",
         "load",
     ]

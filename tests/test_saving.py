@@ -50,14 +50,37 @@ FROZEN = {
     "multilabel": lambda: updated(
         se.MultilabelMetrics(["a", "b", "c"], max_bins=16, ignore_label=-1), MARKS, SCORES
     ),
+    "sliced": lambda: updated(
+        se.Sliced(se.BinaryMetrics(), max_slices=3, keys=["cat"]), Y, SCORE, key=WORD
+    ),
+    "window": lambda: updated(
+        se.TimeWindow(se.ConfusionMatrix(), "1m", "20s", delay=10, max_future=None),
+        WORD,
+        WORD[::-1],
+        time=[row * 37 % 60 * 2.5 for row in range(60)],
+    ),
+    "rolling": lambda: updated(
+        se.Rolling(se.Sliced(se.MulticlassMetrics(3)), 50), CLASS, SCORES, WEIGHT, key=Y
+    ),
+    "join": lambda: joined(),
 }
+
+
+def joined():
+    window = se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=16)), "1m", "30s")
+    join = se.LabelJoin(window, max_wait=40, max_pending=30)
+    join.predict(range(60), SCORE, time=range(60), sample_weight=WEIGHT, key=WORD)
+    join.label(range(20, 80, 2), Y[:30])
+    return join
 
 
 @pytest.mark.parametrize("name", FROZEN)
 def test_format_1_still_opens(name):
     loaded, fresh = se.load(FIXTURES / "format_1" / f"{name}.npz"), FROZEN[name]()
     assert (loaded, repr(loaded)) == (fresh, repr(fresh))
-    assert str((loaded + fresh).compute()) == str((fresh + fresh).compute())
+    assert str(loaded.compute()) == str(fresh.compute())
+    if name not in ("rolling", "join"):
+        assert str((loaded + fresh).compute()) == str((fresh + fresh).compute())
 
 
 def test_a_format_1_pickle_still_opens():
@@ -258,6 +281,28 @@ IMPOSSIBLE = [
     ("multilabel", {"rows": 59, "outcomes": np.uint8([9, 50])}, "disagree"),
     ("multilabel", {"ignore_label": None}, "disagree"),
     ("multilabel", {"negative_label": -1}, "negative label"),
+    ("sliced", {"max_slices": 2}, "disagree with max_slices"),
+    ("sliced", {"max_slices": 4}, "disagree with max_slices"),
+    ("sliced", {"fields": lambda f: f | {"keys": f["keys"][::-1]}}, "unsorted"),
+    ("sliced", {"parts": lambda parts: parts[1:]}, "not all there"),
+    ("sliced", {"f8": lambda array: array[1:]}, "size that it does not hold"),
+    ("sliced", {"seen": lambda seen: seen | {"negative": -1}}, "third label"),
+    ("sliced", {"seen": lambda seen: seen | {"least_key": "zebra"}}, "disagree"),
+    ("sliced", {"template": {"kind": 5}}, "no accumulator"),
+    ("window", {"latest": 10**9}, "disagree with its latest"),
+    ("window", {"late": -1}, "disagree with its latest"),
+    ("window", {"dropped": "1"}, "no integer"),
+    ("window", {"seen": lambda seen: seen | {"least_class": 1}}, "cannot be mixed|invalid"),
+    ("rolling", {"size": 49}, "more rows than its size"),
+    ("rolling", {"score": first_is(np.nan)}, "rows are invalid"),
+    ("rolling", {"sample_weight": first_is(0.0)}, "do not count"),
+    ("rolling", {"y": [0, 1]}, "stands for nothing"),
+    ("rolling", {"rows": 49}, "differ in length"),
+    ("join", {"max_wait": 5}, "longer than max_wait"),
+    ("join", {"max_pending": 5}, "than max_pending"),
+    ("join", {"matched": 0}, "out of order"),
+    ("join", {"expired": None}, "missing or negative"),
+    ("join", {"now": 10**30}, "out of range"),
     ("multilabel", {"truth": np.ones(1)}, "wrong set"),
 ]
 
@@ -339,3 +384,36 @@ def test_saving_to_a_bad_path(tmp_path):
         se.BinaryMetrics().save(tmp_path / "missing" / "state.npz")
     with pytest.raises(ValueError, match="not a regular file"):
         se.BinaryMetrics().save(tmp_path)
+
+
+def _places(value, path=()):
+    yield path
+    children = enumerate(value[:2]) if isinstance(value, list) else ()
+    for step, child in value.items() if isinstance(value, dict) else children:
+        yield from _places(child, (*path, step))
+
+
+def _replaced(value, path, junk):
+    if not path:
+        return junk
+    changed = value.copy()
+    changed[path[0]] = _replaced(value[path[0]], path[1:], junk)
+    return changed
+
+
+@pytest.mark.parametrize("name", ["sliced", "window", "rolling", "join"])
+def test_junk_in_any_field_of_a_wrapper_is_refused_or_works(name):
+    with zipfile.ZipFile(io.BytesIO(FROZEN[name]().to_bytes())) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    header, refusals = json.loads(members["streameval.json"]), []
+    for path in _places(header["fields"], ("fields",)):
+        for junk in (None, -1, 10**30, "x", [[]], {}):
+            changed = json.dumps(_replaced(header, path, junk))
+            try:
+                loaded = se.from_bytes(sealed(members | {"streameval.json": changed}))
+            except ValueError as error:
+                refusals.append(str(error))
+            else:
+                assert se.from_bytes(loaded.to_bytes()).compute().n == loaded.compute().n
+    assert refusals
+    assert [message for message in refusals if "is impossible" not in message] == []

@@ -23,6 +23,7 @@ class Accumulator(ABC, Generic[State]):
     """
 
     _saved_as: str
+    _why_no_merge: str | None = None
     _arguments: dict[str, Any]  # As given: None stands for a default.
     _settings: dict[str, Any]  # With the defaults filled in.
 
@@ -84,6 +85,7 @@ class Accumulator(ABC, Generic[State]):
         >>> first.merge(second).compute().roc_auc
         1.0
         """
+        self._require_mergeable()
         for position, other in enumerate(others):
             self._require_alike(other, "merge", f"others[{position}]")
         states = [other._snapshot() for other in others]
@@ -91,6 +93,10 @@ class Accumulator(ABC, Generic[State]):
             self._restore(self._combine([self._settle(), *states]))
             self._adopt_spelling(others)
         return self
+
+    def _require_mergeable(self) -> None:
+        if self._why_no_merge is not None:
+            raise TypeError(f"a {self._saved_as} cannot merge: {self._why_no_merge}")
 
     def _require_alike(self, other: "Accumulator[Any]", action: str, source: str) -> None:
         if getattr(other, "_saved_as", None) != self._saved_as:
@@ -169,7 +175,15 @@ class Accumulator(ABC, Generic[State]):
         True
         """
         fields, arrays = self._encode(self._snapshot())
-        return pack_record(Record(self._saved_as, self._arguments, fields, arrays))
+        return pack_record(Record(self._saved_as, self._saved_arguments(), fields, arrays))
+
+    def _saved_arguments(self) -> dict[str, Any]:
+        return {
+            name: {"kind": value._saved_as, "settings": value._saved_arguments()}
+            if isinstance(value, Accumulator)
+            else value
+            for name, value in self._arguments.items()
+        }
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_bytes()` to a file, for `load`. If that fails, the old file stays whole."""
@@ -217,12 +231,15 @@ class Accumulator(ABC, Generic[State]):
             self._settings == other._settings and self._same(self._snapshot(), other._snapshot())
         )
 
-    def __repr__(self) -> str:
-        given = (
-            f"{name}={value!r}"
+    def _shown_arguments(self) -> dict[str, Any]:
+        return {
+            name: value
             for name, value in self._arguments.items()
             if value is not None and value is not False and value != ()
-        )
+        }
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self._shown_arguments().items())
         return f"{type(self).__name__}({', '.join(given)})"
 
 
@@ -231,6 +248,11 @@ def require_accumulator(name: str, value: object) -> None:
         raise TypeError(
             f"{name} is {shown(value)}: it must be one accumulator, such as BinaryMetrics()."
         )
+
+
+def require_mergeable(name: str, value: Any) -> None:
+    require_accumulator(name, value)
+    value._require_mergeable()
 
 
 def _first_difference(name: str, here: object, there: object) -> tuple[str, object, object]:

@@ -6,18 +6,20 @@ from math import isfinite
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from streameval._accumulators.base import Accumulator
 from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
+from streameval._accumulators.task import TaskAccumulator
 from streameval._inputs.binary import (
     EVENT_LABELS,
     EVENT_NUMBERS,
     BinaryRows,
+    is_event_weight,
     read_rows,
     read_short_rows,
 )
 from streameval._inputs.labels import BinaryLabels, Label
-from streameval._inputs.numbers import MAX_WEIGHT
+from streameval._inputs.seen import Seen
 from streameval._inputs.settings import read_binary_arguments, with_defaults
+from streameval._inputs.tasks import BinaryTask
 from streameval._reports.binary import BinaryReport
 from streameval._saving.container import Arrays
 from streameval._saving.summary import decode_negative, decode_summary, encode_summary
@@ -31,7 +33,7 @@ class BinaryState(NamedTuple):
     negative: Label | None  # The negative label, once a row has shown it.
 
 
-class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
+class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
     """Exact metrics of a binary classifier, over a stream of labels and scores.
 
     Args:
@@ -106,11 +108,9 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         try:
             if not isfinite(score):
                 return False
-            if weight is not None and not (
-                type(weight) in EVENT_NUMBERS and 0 < float(weight) <= MAX_WEIGHT
-            ):
-                return False
         except OverflowError:
+            return False
+        if weight is not None and not is_event_weight(weight):
             return False
         with self._lock:
             is_positive = self._is_positive.get(y)
@@ -182,6 +182,25 @@ class BinaryMetrics(Accumulator[BinaryState], saved_as="BinaryMetrics"):
         """
         with self._lock:
             return sum(part.nbytes for part in (self._tally, *self._unmerged, self._stage))
+
+    def _task(self) -> BinaryTask:
+        return BinaryTask(self._labels, self._settings["ignore_label"])
+
+    def _seen(self) -> Seen:
+        return Seen(self._negative)
+
+    def _compacted(self, state: BinaryState) -> BinaryState:
+        return BinaryState([self._merged(state)], state.negative)
+
+    def _report(self, state: BinaryState) -> BinaryReport:
+        tally = self._merged(state)
+        return BinaryReport(tally, tally)
+
+    def _scale_remedy(self, state: BinaryState) -> str | None:
+        is_off_scale = self._expects_probabilities and not all(
+            part.lies_within(0.0, 1.0) for part in state.parts
+        )
+        return THRESHOLD_REMEDY if is_off_scale else None
 
     def _review_stage(self) -> None:
         self._tally, self._stage = self._stage.reviewed(self._tally)

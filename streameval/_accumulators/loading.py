@@ -10,6 +10,8 @@ from streameval._saving.container import Record, impossible, newer, read_record
 
 # Every accumulator class, under the name that it is saved as.
 SAVED_KINDS: dict[str, Callable[..., Any]] = {}
+# A join, a window, slices and the accumulator.
+_DEEPEST = 4
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Any:
@@ -36,11 +38,24 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _rebuild(record: Record) -> Any:
-    if record.kind not in SAVED_KINDS:
-        raise newer(f"it holds a {shown(record.kind)}, which this one does not have")
-    try:
-        accumulator = SAVED_KINDS[record.kind](**record.settings)
-    except (TypeError, ValueError) as error:
-        raise impossible(f"its settings are invalid ({shown(str(error))})") from error
+    accumulator = _build(record.kind, record.settings, _DEEPEST)
     accumulator._restore(accumulator._decode(record.fields, record.arrays))
     return accumulator
+
+
+def _build(kind: object, settings: object, depth: int) -> Any:
+    """A setting that is a mapping describes a wrapped accumulator."""
+    if not (isinstance(kind, str) and isinstance(settings, dict) and depth):
+        raise impossible("what it wraps is no accumulator")
+    if kind not in SAVED_KINDS:
+        raise newer(f"it holds a {shown(kind)}, which this one does not have")
+    arguments = {
+        name: _build(value.get("kind"), value.get("settings"), depth - 1)
+        if isinstance(value, dict)
+        else value
+        for name, value in settings.items()
+    }
+    try:
+        return SAVED_KINDS[kind](**arguments)
+    except (TypeError, ValueError) as error:
+        raise impossible(f"its settings are invalid ({shown(str(error))})") from error

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from streameval._accumulators.base import Accumulator
+from streameval._accumulators.task import TaskAccumulator
 from streameval._inputs.arrays import to_numpy
 from streameval._inputs.binary import EVENT_LABELS
 from streameval._inputs.class_index import ClassIndex, ClassList
 from streameval._inputs.column import Column
 from streameval._inputs.labels import Label
-from streameval._inputs.rows import counted_rows
+from streameval._inputs.predicted import read_predicted_rows
+from streameval._inputs.seen import Seen
 from streameval._inputs.settings import read_matrix_arguments
+from streameval._inputs.tasks import MatrixTask
 from streameval._reports.matrix import ConfusionReport
 from streameval._saving.container import Arrays
 from streameval._saving.masses import read_row_count
@@ -26,7 +28,7 @@ class MatrixState(NamedTuple):
     classes: ClassList
 
 
-class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
+class ConfusionMatrix(TaskAccumulator[MatrixState], saved_as="ConfusionMatrix"):
     """Counts of true and predicted labels, in memory that follows the pairs seen.
 
     Args:
@@ -77,12 +79,11 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
         all_count = sample_weight is None and self._index.ignored is None
         if all_count and y.ndim == 1 and y.shape == pred.shape and self._add_integers(y, pred):
             return
-        truth, predicted = Column.of("y", y), Column.of("pred", pred)
-        predicted.require_shape_of(
-            truth, "Pass one predicted label per row: of scores, the argmax."
-        )
-        truth, predicted, weights = counted_rows(
-            truth, predicted, sample_weight, self._settings["ignore_label"]
+        truth, predicted, weights = read_predicted_rows(
+            Column.of("y", y),
+            Column.of("pred", pred),
+            sample_weight,
+            self._settings["ignore_label"],
         )
         with self._lock:
             true_positions, predicted_positions = self._index.read(truth, predicted)
@@ -113,13 +114,22 @@ class ConfusionMatrix(Accumulator[MatrixState], saved_as="ConfusionMatrix"):
         >>> matrix.compute().macro.precision
         0.5
         """
-        return ConfusionReport(*self._snapshot())
+        return self._report(self._snapshot())
 
     @property
     def nbytes(self) -> int:
         """The bytes held in arrays and in the table of classes, waiting rows included."""
         with self._lock:
             return self._stage.nbytes + self._index.nbytes
+
+    def _task(self) -> MatrixTask:
+        return MatrixTask(self._settings["classes"], self._settings["ignore_label"])
+
+    def _seen(self) -> Seen:
+        return Seen(least_class=self._index.example if self._index.is_open else None)
+
+    def _report(self, state: MatrixState) -> ConfusionReport:
+        return ConfusionReport(*state)
 
     def _blank(self) -> MatrixState:
         return MatrixState(MatrixTally(), self._blank_index().snapshot())

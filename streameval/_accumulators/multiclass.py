@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.base import Accumulator
 from streameval._accumulators.scale import SOFTMAX_REMEDY, warn_of_scale
+from streameval._accumulators.task import TaskAccumulator
 from streameval._inputs.class_index import ClassIndex
 from streameval._inputs.classes import Positions, names_of
 from streameval._inputs.labels import Label
 from streameval._inputs.multiclass import MulticlassRows, read_multiclass_rows
 from streameval._inputs.row_ranking import classes_ahead, log_odds
 from streameval._inputs.settings import default_threshold, read_multiclass_arguments
+from streameval._inputs.tasks import MulticlassTask
 from streameval._reports.matrix import MulticlassReport
 from streameval._saving.columns import (
     decode_columns,
@@ -37,7 +38,7 @@ class MulticlassState(NamedTuple):
     is_off_scale: bool  # Known apart from the columns, so that `compute` need not sort them.
 
 
-class MulticlassMetrics(Accumulator[MulticlassState], saved_as="MulticlassMetrics"):
+class MulticlassMetrics(TaskAccumulator[MulticlassState], saved_as="MulticlassMetrics"):
     """Exact metrics of a multiclass classifier, over a stream of labels and rows of scores.
 
     Args:
@@ -147,9 +148,19 @@ class MulticlassMetrics(Accumulator[MulticlassState], saved_as="MulticlassMetric
         >>> report.accuracy, report.per_class[1].roc_auc
         (0.5, 1.0)
         """
-        matrix, columns, outcomes, is_off_scale = self._snapshot()
-        if is_off_scale:
-            warn_of_scale(SOFTMAX_REMEDY)
+        state = self._snapshot()
+        warn_of_scale(self._scale_remedy(state))
+        return self._report(state)
+
+    def _task(self) -> MulticlassTask:
+        settings = self._settings
+        return MulticlassTask(settings["classes"], self._logits, settings["ignore_label"])
+
+    def _scale_remedy(self, state: MulticlassState) -> str | None:
+        return SOFTMAX_REMEDY if state.is_off_scale else None
+
+    def _report(self, state: MulticlassState) -> MulticlassReport:
+        matrix, columns, outcomes, _ = state
         classes = self._index.snapshot()
         return MulticlassReport(matrix, classes, columns, self._top_k, outcomes.tolist())
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.base import Accumulator
 from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
+from streameval._accumulators.task import TaskAccumulator
 from streameval._inputs.classes import names_of
-from streameval._inputs.labels import BinaryLabels, Label
-from streameval._inputs.multilabel import read_multilabel_rows
+from streameval._inputs.labels import Label
+from streameval._inputs.multilabel import MARKS, read_multilabel_rows
+from streameval._inputs.seen import Seen
 from streameval._inputs.settings import read_multilabel_arguments, with_defaults
+from streameval._inputs.tasks import MultilabelTask
 from streameval._reports.multilabel import MultilabelReport
 from streameval._saving.columns import (
     decode_columns,
@@ -25,8 +27,6 @@ from streameval._state.blocks import IGNORED, block_of, slabs
 from streameval._state.columns import Columns, Layout, merge_columns
 from streameval._state.run import Masses, same_masses
 
-_MARKS = BinaryLabels(1, is_declared=False, is_multilabel=True)
-
 
 class MultilabelState(NamedTuple):
     columns: Columns
@@ -35,7 +35,7 @@ class MultilabelState(NamedTuple):
     negative: Label | None  # 0 or -1, once a cell has shown it.
 
 
-class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetrics"):
+class MultilabelMetrics(TaskAccumulator[MultilabelState], saved_as="MultilabelMetrics"):
     """Exact metrics of several binary labels per row, each with its own score.
 
     Args:
@@ -96,7 +96,7 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
         is_predicted = rows.scores >= np.float64(self._layout.threshold)
         with self._lock:
             state = self._state
-            is_positive, negative = _MARKS.read(rows.y, state.negative)
+            is_positive, negative = MARKS.read(rows.y, state.negative)
             is_wrong = np.any(rows.as_grid(is_predicted != is_positive, False), axis=1)
             marks = rows.as_grid(is_positive.view(np.uint8), IGNORED)
             scores = rows.as_grid(rows.scores, 0)
@@ -117,10 +117,23 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
         0.5
         """
         with self._lock:
-            columns, rows, outcomes, _ = self._state
-            columns.summaries()
-        if self._expects_probabilities and not columns.lies_within(0.0, 1.0):
-            warn_of_scale(THRESHOLD_REMEDY)
+            state = self._state
+            state.columns.summaries()
+        warn_of_scale(self._scale_remedy(state))
+        return self._report(state)
+
+    def _task(self) -> MultilabelTask:
+        return MultilabelTask(self._settings["labels"], self._settings["ignore_label"])
+
+    def _seen(self) -> Seen:
+        return Seen(self._state.negative)
+
+    def _scale_remedy(self, state: MultilabelState) -> str | None:
+        is_off_scale = self._expects_probabilities and not state.columns.lies_within(0.0, 1.0)
+        return THRESHOLD_REMEDY if is_off_scale else None
+
+    def _report(self, state: MultilabelState) -> MultilabelReport:
+        columns, rows, outcomes, _ = state
         return MultilabelReport(self._names, columns, rows, outcomes.tolist())
 
     @property
@@ -139,7 +152,7 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
 
     def _combine(self, states: Sequence[MultilabelState]) -> MultilabelState:
         columns, rows, outcomes, negatives = zip(*states, strict=True)
-        negative = _MARKS.shared_negative(negatives)
+        negative = MARKS.shared_negative(negatives)
         return MultilabelState(
             merge_columns(columns), sum(rows), np.sum(outcomes, axis=0), negative
         )
@@ -163,7 +176,5 @@ class MultilabelMetrics(Accumulator[MultilabelState], saved_as="MultilabelMetric
         require_arrays(arrays, ())
         require_multilabel(columns, rows, outcomes, has_gaps=ignore_label is not None)
         has_negatives = any(summary.confusion.negatives for summary in columns.summaries())
-        negative = decode_negative(
-            fields.get("negative_label"), has_negatives, _MARKS, ignore_label
-        )
+        negative = decode_negative(fields.get("negative_label"), has_negatives, MARKS, ignore_label)
         return MultilabelState(columns, rows, outcomes, negative)

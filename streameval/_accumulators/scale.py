@@ -1,5 +1,6 @@
 """The warning about scores that were taken for probabilities, and cannot be."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -13,6 +14,7 @@ SOFTMAX_REMEDY = (
     "and the curves rank each column as given and not by the softmax. The counts are right "
     "either way."
 )
+_READING_LAYERS = ("streameval._accumulators", "streameval._monitoring")
 
 
 class ScoreScaleWarning(UserWarning):
@@ -23,6 +25,11 @@ def expects_probabilities(arguments: dict[str, Any]) -> bool:
     return arguments["threshold"] is None and not arguments["logits"]
 
 
-def warn_of_scale(remedy: str) -> None:
-    """To be called by `compute` itself, so that the warning points at the user's line."""
-    warnings.warn(f"some scores lie outside [0, 1], {remedy}", ScoreScaleWarning, stacklevel=3)
+def warn_of_scale(remedy: str | None) -> None:
+    """Points at the user's line, however many wrappers lie between."""
+    if remedy is None:
+        return
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__package__", "") in _READING_LAYERS:
+        level += 1
+    warnings.warn(f"some scores lie outside [0, 1], {remedy}", ScoreScaleWarning, stacklevel=level)

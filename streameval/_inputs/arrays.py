@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 SHORT_BATCH = 64
 
 
-def to_numpy(name: str, value: Any) -> NDArray[Any]:
+def to_numpy(name: str, value: Any, with_times: bool = False) -> NDArray[Any]:
     """An array of numbers, of text, or of objects that have been through `to_plain`.
 
     It may share memory with `value`.
@@ -25,7 +25,7 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
             f"{name} cannot be read as an array ({error}). "
             "Pass one value, or a dense array with rows of equal length."
         ) from error
-    if array.dtype.kind in "biufU":
+    if array.dtype.kind in ("biufUM" if with_times else "biufU"):
         return array
     if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
         return array.astype(np.float32)  # JAX's bfloat16 and float8.

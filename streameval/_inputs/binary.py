@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streameval._inputs.arrays import short_list
 from streameval._inputs.column import Column
 from streameval._inputs.labels import Label
-from streameval._inputs.numbers import read_scores
+from streameval._inputs.numbers import MAX_WEIGHT, read_scores
 from streameval._inputs.rows import counted_rows
 
 # Single values of these types need no conversion.
@@ -32,6 +32,14 @@ def read_rows(y: object, score: object, weight: object, ignore_label: Label | No
     )
     labels, scores, weights = counted_rows(labels, scores, weight, ignore_label)
     return BinaryRows(labels, read_scores(scores), weights)
+
+
+def is_event_weight(weight: Any) -> bool:
+    """Whether it is one number that needs no conversion, and makes its row count."""
+    try:
+        return type(weight) in EVENT_NUMBERS and 0 < float(weight) <= MAX_WEIGHT
+    except OverflowError:
+        return False
 
 
 def read_short_rows(y: object, score: object) -> tuple[list[Any], list[float]] | None:

@@ -50,7 +50,7 @@ class ClassIndex:
         self._positions: dict[Any, int] = {}
         self._cache: Positions = np.empty(0, np.intp)  # Positions of small integers, or -1.
         self._names: Sequence[Label] = range(self._numbered)
-        self._example: Label | None = None
+        self.example: Label | None = None
         self.size = self._numbered
         self.ignored: int | None = None
         if isinstance(declared, tuple):
@@ -89,12 +89,12 @@ class ClassIndex:
         while self._positions.get(self._unmoved) == self._unmoved:
             self._unmoved += 1
         if labels:
-            self._example = labels[0]
+            self.example = labels[0]
 
     def adopt(self, classes: ClassList) -> Positions:
         """Add another open index's classes, and give their positions here."""
         new = [name for name in classes.names if name not in self._positions]
-        if new and self._example is not None and (problem := mixing_problem(new[0], self._example)):
+        if new and self.example is not None and (problem := mixing_problem(new[0], self.example)):
             raise ValueError(f"cannot merge: one part has the class {shown(new[0])}: {problem}")
         self.add(new)
         return self._look_up(np.array(classes.names, object))
@@ -134,7 +134,7 @@ class ClassIndex:
                     f"it is none of the classes, {classes}. "
                     "Declare it in classes, or drop such rows with ignore_label.",
                 )
-            example = next(iter(new), label) if self._example is None else self._example
+            example = next(iter(new), label) if self.example is None else self.example
             if problem := mixing_problem(label, example):
                 column.refuse(at, problem)
             new[label] = None

@@ -50,10 +50,10 @@ def names_of(declared: Declared) -> Sequence[Label]:
     return range(declared) if isinstance(declared, int) else declared
 
 
-def mixing_problem(label: Label, example: Label) -> str | None:
+def mixing_problem(label: Label, example: Label, noun: str = "class") -> str | None:
     if isinstance(label, str) == isinstance(example, str):
         return None
     return (
-        f"text and numbers cannot be mixed, and another class is {shown(example)}. "
-        "Give all labels one type."
+        f"text and numbers cannot be mixed, and another {noun} is {shown(example)}. "
+        "Give them all one type."
     )

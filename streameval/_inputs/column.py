@@ -34,6 +34,14 @@ class Column(NamedTuple):
         """For an array that has been through `to_numpy`."""
         return cls(name, array.reshape(-1), array.shape)
 
+    @property
+    def rows(self) -> int:
+        return len(self.values) // self.width
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return (self.width,) if self.has_class_axis else ()
+
     def keep(self, rows: NDArray[np.intp]) -> "Column":
         positions = rows if self.positions is None else self.positions[rows]
         values = self.values.reshape(-1, self.width).take(rows, axis=0).reshape(-1)

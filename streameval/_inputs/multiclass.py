@@ -36,6 +36,11 @@ def read_multiclass_rows(
         scores, "Pass one class per row of scores: of one-hot rows, the argmax."
     )
     labels, scores, weights = counted_rows(labels, scores, weight, ignore_label)
+    return MulticlassRows(labels, *read_class_scores(scores, logits), weights)
+
+
+def read_class_scores(scores: Column, logits: bool) -> tuple[NDArray[np.floating[Any]], Positions]:
+    """One column per class, and each row's highest."""
     checked = read_scores(scores, allow_masked=logits).reshape(-1, scores.width)
     predicted = checked.argmax(axis=1)
     if logits and (is_masked := pick(checked, predicted) == -np.inf).any():
@@ -43,4 +48,4 @@ def read_multiclass_rows(
             int(is_masked.argmax()) * scores.width,
             "so is the rest of its row, and one class must stay unmasked. Drop the row.",
         )
-    return MulticlassRows(labels, checked, predicted, weights)
+    return checked, predicted

@@ -49,13 +49,15 @@ def read_number(name: str, value: object, *, allow_infinite: bool = False) -> fl
 
 
 def read_max_bins(value: object) -> int | None:
-    if value is None:
-        return None
+    return None if value is None else read_count("max_bins", value, MIN_BINS, ", or None")
+
+
+def read_count(name: str, value: object, fewest: int, otherwise: str = "") -> int:
     count = to_plain(value)
-    problem = f"max_bins is {shown(value)}: it must be an integer from {MIN_BINS} up, or None."
+    problem = f"{name} is {shown(value)}: it must be an integer from {fewest} up{otherwise}."
     if type(count) is not int:
         raise TypeError(problem)
-    if count < MIN_BINS:
+    if count < fewest:
         raise ValueError(problem)
     return count
 

@@ -36,7 +36,7 @@ def counted_rows(
 
     if weight_column is None:
         return CountedRows(y, outputs, None)
-    weights = np.broadcast_to(read_weights(weight_column), len(y.values) // y.width)
+    weights = np.broadcast_to(read_weights(weight_column), y.rows)
     if not weights.all():
         kept = weights.nonzero()[0]
         y, outputs, weights = y.keep(kept), outputs.keep(kept), weights[kept]

@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._metrics.counts import ratio
-from streameval._state.pairs import Pairs, weighted_mean
+from streameval._state.pairs import Exact, weighted_mean
 from streameval._state.run import Masses
 from streameval._state.table import ScoreTable
 
@@ -30,8 +29,9 @@ class PrCurve(NamedTuple):
     thresholds: Floats
 
 
-def roc_auc(pairs: Pairs) -> float:
-    return ratio(pairs.points, pairs.possible)
+def roc_auc(pairs: tuple[Exact, Exact]) -> float:
+    points, possible = pairs
+    return float(points / possible) if possible else math.nan
 
 
 def roc_curve(table: ScoreTable) -> RocCurve:

@@ -7,9 +7,8 @@ from streameval._metrics.counts import Metric
 from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
 from streameval._reports.flat import fit_for_json, under
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
-from streameval._reports.ranking import Ranking
+from streameval._reports.ranking import Ranking, Readable
 from streameval._state.confusion import Confusion, stacked
-from streameval._state.summary import Summary
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
 
@@ -29,10 +28,11 @@ class BinaryReport(PrecisionRecall, Ranking):
     """
 
     _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, "exact")
-    _origin: Summary  # At the accumulator's own threshold, where binned counts are exact too.
+    _origin: Readable  # At the accumulator's own threshold, where binned counts are exact too.
 
-    def __init__(self, tally: Summary, origin: Summary) -> None:
-        self.__dict__.update(_tally=tally, _origin=origin)
+    def __init__(self, tally: Readable, origin: Readable) -> None:
+        fields = self.__dict__
+        fields["_tally"], fields["_origin"] = tally, origin
 
     def _evaluate(self, metric: Metric) -> float:
         return metric(self._tally.confusion)

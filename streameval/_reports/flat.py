@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 BOUNDED = ("roc_auc", "average_precision")
 
@@ -15,7 +18,7 @@ def flat_values(view: object, fields: Sequence[str]) -> dict[str, float]:
     return values
 
 
-def under(prefix: str, values: dict[str, float]) -> dict[str, float]:
+def under(prefix: str, values: dict[str, Value]) -> dict[str, Value]:
     return {f"{prefix}/{key}": value for key, value in values.items()}
 
 

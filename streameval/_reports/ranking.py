@@ -1,17 +1,21 @@
 """The results that depend on the order of the scores, and on no threshold."""
 
 from functools import cached_property
+from typing import TypeAlias
 
 from streameval._metrics import bounds, ranking
 from streameval._reports.frozen import Frozen
+from streameval._state.bins import BinnedTally
+from streameval._state.log import SlidingTally
 from streameval._state.summary import Summary
-from streameval._state.tally import Tally
+
+Readable: TypeAlias = Summary | SlidingTally
 
 
 class Ranking(Frozen):
     """Of the positives against the negatives in `_tally`."""
 
-    _tally: Summary
+    _tally: Readable
 
     @property
     def roc_auc(self) -> float:
@@ -26,7 +30,7 @@ class Ranking(Frozen):
     @property
     def exact(self) -> bool:
         """False once `max_bins` has joined scores. AUC, AP and the curves are then estimates."""
-        return isinstance(self._tally, Tally)
+        return not isinstance(self._tally, BinnedTally)
 
     @cached_property
     def roc_auc_bounds(self) -> bounds.Bounds:

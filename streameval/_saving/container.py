@@ -46,6 +46,13 @@ def require_arrays(arrays: Arrays, names: Iterable[str]) -> None:
     require(len(set(map(len, arrays.values()))) <= 1, "its arrays differ in length")
 
 
+def same_encoding(one: tuple[dict[str, Any], Arrays], other: tuple[dict[str, Any], Arrays]) -> bool:
+    (fields, arrays), (other_fields, other_arrays) = one, other
+    return (fields, arrays.keys()) == (other_fields, other_arrays.keys()) and all(
+        np.array_equal(array, other_arrays[name]) for name, array in arrays.items()
+    )
+
+
 def impossible(problem: object) -> ValueError:
     return ValueError(f"the saved state's content is impossible: {problem}. Save it again.")
 

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from streameval._accumulators.base import Accumulator, require_accumulator
+from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._inputs.column import shown
+from streameval._monitoring.wrapper import Wrapper
 
 Filled = TypeVar("Filled", bound=Accumulator[Any])
 # One column, or one for each class.
@@ -23,7 +24,7 @@ class Evaluation(Generic[Filled]):
         score: Source,
         keywords: Mapping[str, Source | None],
     ) -> None:
-        require_accumulator("template", template)
+        require_mergeable("template", template)
         self.template = template.empty()
         self._sources: dict[str, Any] = {
             argument: list(source) if isinstance(source, list | tuple) else source
@@ -34,6 +35,11 @@ class Evaluation(Generic[Filled]):
             self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
         except TypeError as error:
             raise TypeError(f"{type(template).__name__}.update {error}. Leave it out.") from error
+        if isinstance(template, Wrapper):
+            given = self._sources.keys() - {"y", "score", "sample_weight"}
+            template._reader.require_keywords(given)
+            if template._reader.has_times and "time" not in given:
+                raise TypeError("time= is missing: name the column with the rows' times.")
         self.columns: list[Any] = []
         for argument, source in self._sources.items():
             for name in source if isinstance(source, list) and source else [source]:

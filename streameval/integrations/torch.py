@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch.distributed as dist
 from torch.utils.data import Sampler
 
-from streameval._accumulators.base import Accumulator, require_accumulator
+from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._accumulators.loading import SAVED_KINDS
 
 __all__ = ["EvalSampler", "sync"]
@@ -23,12 +23,12 @@ def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synce
     """
     _, ranks = _place_in(group)
     if ranks == 1:
-        require_accumulator("accumulator", accumulator)
+        require_mergeable("accumulator", accumulator)
         return accumulator.copy()
     # A rank that fails must still take part, or the others would wait for it.
     failure: Exception | None = None
     try:
-        require_accumulator("accumulator", accumulator)
+        require_mergeable("accumulator", accumulator)
         message: bytes | str = _packed(accumulator)
     except Exception as error:
         failure, message = error, f"{type(error).__name__}: {error}"

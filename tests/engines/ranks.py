@@ -52,6 +52,8 @@ def every_rank_raises(rank):
         sync(updated(se.BinaryMetrics(), -rank, 0.5))
     with pytest.raises(TypeError if rank else ValueError, match="accumulator is None"):
         sync(None if rank else se.BinaryMetrics())
+    with pytest.raises(TypeError, match="a Rolling cannot merge"):
+        sync(se.Rolling(se.BinaryMetrics(), 5))
     assert sync(updated(se.BinaryMetrics(), rank, 0.5)).compute().n == 2
 
 

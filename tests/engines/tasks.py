@@ -18,6 +18,7 @@ def make_table():
     scores, classes = rng.dirichlet([1, 1, 1], ROWS), rng.integers(3, size=ROWS)
     return {
         "id": np.arange(ROWS),
+        "when": np.arange(ROWS).astype("M8[s]").astype("M8[us]"),
         "label": (rng.random(ROWS) < scores[:, 0]).astype(np.int64),
         "other": rng.integers(2, size=ROWS),
         "animal": np.array(NAMES)[classes],
@@ -36,6 +37,10 @@ TASKS = {
     "matrix": (se.ConfusionMatrix(), {"y": "animal", "score": "guess"}),
     "multiclass": (se.MulticlassMetrics(NAMES, top_k=2), {"y": "animal", "score": NAMES}),
     "multilabel": (se.MultilabelMetrics(2), {"y": ["label", "other"], "score": NAMES[:2]}),
+    "window of slices": (
+        se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=64), max_slices=2), span=2000, step=500),
+        {**BINARY, "key": "animal", "time": "when"},
+    ),
 }
 every_task = pytest.mark.parametrize(("template", "columns"), TASKS.values(), ids=TASKS)
 
@@ -45,14 +50,14 @@ def in_one_process(template, columns, rows=slice(None)):
         is_list = isinstance(source, list)
         return (np.column_stack([TABLE[c] for c in source]) if is_list else TABLE[source])[rows]
 
-    y, score, *weight = map(values, columns.values())
+    given = {name: values(source) for name, source in columns.items()}
     accumulator = template.empty()
-    accumulator.update(y, score, sample_weight=weight[0] if weight else None)
+    accumulator.update(given.pop("y"), given.pop("score"), **given)
     return accumulator
 
 
-def run_documented(heading, **names):
+def run_documented(heading, file="distributed.md", **names):
     """Runs the first code block under that heading of the manual, and gives its variables."""
-    page = (ROOT / "docs" / "distributed.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / file).read_text(encoding="utf-8")
     exec(re.search(rf"## {heading}\n.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
     return names

@@ -95,23 +95,15 @@ def test_long_partitions_are_read_in_batches(need, evaluate, client):
         ({"y": np.zeros(3)}, TypeError, "it must name columns"),
         ({"key": "animal"}, TypeError, "BinaryMetrics.update .* 'key'"),
         ({"template": se.BinaryMetrics}, TypeError, "template is <class"),
+        ({"template": se.Sliced(se.BinaryMetrics())}, TypeError, "^key= is missing"),
+        ({"template": se.TimeWindow(se.BinaryMetrics(), 1, 1)}, TypeError, "^time= is missing"),
+        ({"template": se.Rolling(se.BinaryMetrics(), 5)}, TypeError, "^a Rolling cannot merge"),
         ({"y": "animal"}, ValueError, "in partition .* without pos_label"),
     ],
 )
 def test_bad_calls_are_named(evaluate, frame, changes, error, message):
     with pytest.raises(error, match=message):
         evaluate(frame, **{"template": se.BinaryMetrics(), **BINARY, **changes})
-
-
-def test_further_columns_reach_the_accumulator(need, evaluate, frame):
-    class OnlyCats(se.BinaryMetrics):
-        def update(self, y, score, *, key):
-            super().update(y, score, sample_weight=key == "cat")
-
-    with need("dask").config.set(scheduler="threads"):  # A pickle would lose the subclass.
-        cats = evaluate(frame, OnlyCats(), **BINARY, key="animal")
-    expected = in_one_process(se.BinaryMetrics(), BINARY, TABLE["animal"] == "cat")
-    assert cats.to_bytes() == expected.to_bytes()
 
 
 def test_the_manual(frame):

@@ -1,0 +1,132 @@
+"""Times and durations, as whole microseconds, so that no pane's edge depends on rounding."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.arrays import Unusable, to_numpy, to_plain
+from streameval._inputs.column import Column, shown
+
+Times: TypeAlias = NDArray[np.int64]
+
+SECOND = 10**6
+# The years 1 to 9999. Today's time in milliseconds lies far beyond them.
+EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
+LONGEST = 100 * 366 * 86_400 * SECOND
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NO_TIME = np.iinfo(np.int64).min  # What NumPy's NaT is.
+_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 1}
+_TERM = r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *"
+_DURATION = re.compile(rf"(?:{_TERM})+|\d+(?:\.\d+)?")
+
+
+def clock() -> int:
+    return plain_time(time.time())
+
+
+def to_seconds(micros: int) -> float:
+    """An int if it is whole."""
+    return micros / SECOND if micros % SECOND else micros // SECOND
+
+
+def format_time(micros: int) -> str:
+    return (_EPOCH + micros * _MICROSECOND).isoformat(" ", "seconds").replace("+00:00", " UTC")
+
+
+def plain_time(value: object) -> int:
+    """Of a number or a datetime. Anything else comes out earlier than `EARLIEST`."""
+    if type(value) in (float, int):
+        return _floored(value, round) if abs(value) < 1e12 else _NO_TIME  # type: ignore[arg-type]
+    if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime.
+        aware = value.replace(tzinfo=UTC) if value.utcoffset() is None else value
+        return (aware - _EPOCH) // _MICROSECOND
+    return _NO_TIME
+
+
+def time_column(name: str, value: Any) -> Column:
+    if getattr(getattr(value, "dtype", None), "tz", None) is not None:
+        value = np.asarray(value, "M8[us]")  # pandas would make an object of each time.
+    return Column.of(name, to_numpy(name, value, with_times=True))
+
+
+def read_times(column: Column, max_future: int | None = None) -> Times:
+    times = _as_micros(column.values)
+    now = clock()
+    limit = LATEST if max_future is None else min(LATEST, now + max_future)
+    if not len(times) or (times.min() >= EARLIEST and times.max() <= limit):
+        return times
+    at = int(((times < EARLIEST) | (times > limit)).argmax())
+    if max_future is not None and EARLIEST <= times[at] <= LATEST:
+        column.refuse(
+            at,
+            f"that is {format_time(times.item(at))}, more than max_future "
+            f"({to_seconds(max_future)} s) past the clock's {format_time(now)}. Check its unit "
+            "and time zone, or pass max_future=None in a simulation.",
+        )
+    column.refuse(
+        at,
+        "times must be epoch seconds (not milliseconds), datetimes or datetime64, in the years "
+        "1 to 9999 and not missing. Convert it, or drop the row.",
+        TypeError if type(column.values.item(at)) in (str, bool) else ValueError,
+    )
+
+
+def read_time(name: str, value: object) -> int:
+    column = time_column(name, value)
+    if column.shape:
+        raise TypeError(f"{name} is {shown(value)}: it must be one time.")
+    return int(read_times(column)[0])
+
+
+def read_duration(name: str, value: object, *, allow_zero: bool = False) -> int:
+    problem = (
+        f"{name} is {shown(value)}: it must be seconds, a timedelta or text such as '90s', '15m', "
+        f"'1h' or '7d', from {'0' if allow_zero else 'a microsecond'} to 100 years."
+    )
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, str):
+        terms = re.findall(_TERM, value) or [(value, "")]
+        is_valid = _DURATION.fullmatch(value.strip())
+        seconds = sum(float(size) * _UNITS[unit] for size, unit in terms) if is_valid else math.nan
+    elif type(seconds := to_plain(value)) not in (int, float):
+        raise TypeError(problem)
+    if not (0 if allow_zero else 1) <= seconds * SECOND <= LONGEST:
+        raise ValueError(problem)
+    return round(seconds * SECOND)
+
+
+def _floored(seconds: Any, nearest: Callable[[Any], Any]) -> Any:
+    """Rounds down, but takes a float such as 0.3 for the decimal that it stands for."""
+    micros = nearest(seconds * 1e6)
+    return micros - (micros / 1e6 > seconds)
+
+
+def _as_micros(values: NDArray[Any]) -> Times:
+    """Whatever is no time comes out earlier than `EARLIEST`."""
+    if values.dtype.kind == "M":
+        is_time = abs(values.astype("M8[s]").astype(np.int64)) < 1e12  # The next cast could wrap.
+        return np.where(is_time, values.astype("M8[us]").astype(np.int64), _NO_TIME)
+    if values.dtype.kind in "iuf":
+        seconds = values.astype(np.float64)
+        seconds[~(abs(seconds) < 1e12)] = -1e12
+        micros: Times = _floored(seconds, np.rint).astype(np.int64)
+        return micros
+    return np.fromiter(map(_item_time, values.tolist()), np.int64, len(values))
+
+
+def _item_time(item: object) -> int:
+    value = item.value if isinstance(item, Unusable) else item
+    if isinstance(value, np.datetime64):
+        return int(_as_micros(np.array([value]))[0])
+    return plain_time(value)

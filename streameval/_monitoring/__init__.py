@@ -1,0 +1,1 @@
+"""Windows, slices and the label join, wrapped round any accumulator."""

@@ -1,0 +1,121 @@
+"""`Rolling` against an accumulator fed only the last rows."""
+
+import pickle
+from collections import deque
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streameval as se
+from tests import oracles
+from tests.streams import binary_rows, close, cut_up, feed, seeds, updated, wild_weights
+from tests.test_contract import CASES
+
+TEMPLATES = {name: case for name, case in CASES.items() if not name.startswith("TimeWindow")}
+
+
+@pytest.mark.parametrize("case", TEMPLATES.values(), ids=TEMPLATES)
+@given(data=st.data(), random=seeds, size=st.integers(1, 25))
+def test_it_covers_the_last_rows_whatever_the_batching(case, data, random, size):
+    rows, rolling, counted = data.draw(case.rows), se.Rolling(case.build(), size), []
+    reports = []
+    for batch in cut_up(rows, random):
+        counted += [row for row in batch if feed(case.build(), [row]).compute().n]
+        reports.append((feed(rolling, batch, random).compute(), counted[-size:]))
+        if random.random() < 0.2:
+            rolling = pickle.loads(pickle.dumps(rolling))
+    for report, last in reports[-4:]:
+        assert report.to_dict() == close(feed(case.build(), last).compute().to_dict())
+    at_once = feed(rolling.empty(), rows)
+    assert rolling == at_once == rolling.copy()
+    assert rolling.to_bytes() == at_once.to_bytes()
+
+
+@pytest.mark.parametrize("weights", [st.just(1), st.sampled_from([1, 1, 1, 2]), wild_weights])
+@given(data=st.data(), random=seeds, size=st.integers(1, 30))
+def test_a_read_after_each_event_is_exact(limits, weights, data, random, size):
+    rows = [row for row in data.draw(binary_rows(weights, max_size=90)) if row[2]]
+    rolling, reports = se.Rolling(se.BinaryMetrics(threshold=0.7), size), []
+    for stop, (y, score, weight) in enumerate(rows, 1):
+        rolling.update(y, score, sample_weight=None if weight == 1 else weight)
+        if random.random() < 0.8:
+            reports.append((rolling.compute(), rows[max(0, stop - size) : stop]))
+    for report, last in reports:
+        counts = (report.tp, report.fp, report.tn, report.fn)
+        assert report.n == len(last)
+        assert counts == pytest.approx(oracles.confusion(last, 0.7), rel=1e-14, abs=0)
+        assert isinstance(report.tp, int) == all(row[2] == 1 for row in last)
+        assert report.roc_auc == pytest.approx(float(oracles.roc_auc(last)), abs=1e-14, nan_ok=True)
+    for report, last in reports[::9]:
+        assert report.pr_curve().thresholds.tolist() == oracles.thresholds(last)
+        assert report.at(0.5).tp == pytest.approx(oracles.confusion(last, 0.5)[0], rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("size", [3000, 9000])
+@pytest.mark.parametrize("pattern", ["random", "rising", "few"])
+def test_long_windows(size, pattern):
+    rng = np.random.default_rng(0)
+    y, score = rng.integers(2, size=3 * size), rng.random(3 * size)
+    score = {"random": score, "rising": np.sort(score), "few": score.round(0)}[pattern]
+    rolling = se.Rolling(se.BinaryMetrics(), size)
+    for stop, event in enumerate(zip(y.tolist(), score.tolist(), strict=True), 1):
+        report = updated(rolling, *event).compute()
+        if stop % 1500 == 0:
+            last = slice(max(0, stop - size), stop)
+            assert (
+                report.to_dict()
+                == updated(se.BinaryMetrics(), y[last], score[last]).compute().to_dict()
+            )
+    assert rolling.nbytes < 80 * size
+
+
+def test_weights_leave_no_trace():
+    rng, rolling, last = (
+        np.random.default_rng(0),
+        se.Rolling(se.BinaryMetrics(), 20),
+        deque(maxlen=20),
+    )
+    weights = 10.0 ** rng.uniform(-12, 12, 30_000)
+    for row in zip(
+        (rng.random(30_000) < 0.5).tolist(),
+        rng.random(30_000).tolist(),
+        weights.tolist(),
+        strict=True,
+    ):
+        last.append(row)
+        report = updated(rolling, *row).compute()
+    assert report.roc_auc == float(oracles.roc_auc(last))
+    assert (report.tp, report.fp, report.tn, report.fn) == tuple(
+        map(float, oracles.confusion(last, 0.5))
+    )
+
+
+def test_it_says_why_it_cannot_merge():
+    rolling = se.Rolling(se.BinaryMetrics(), 5)
+    with pytest.raises(TypeError, match="no common order"):
+        rolling + rolling
+
+
+@pytest.mark.parametrize("size", [0, 1.5, None, True])
+def test_bad_sizes_are_named(size):
+    with pytest.raises((TypeError, ValueError), match=f"size is {size}"):
+        se.Rolling(se.BinaryMetrics(), size)
+
+
+@pytest.mark.parametrize(
+    ("y", "score", "message"),
+    [
+        (-1, 0.5, "third label"),
+        (1, np.nan, "finite"),
+        (1, np.inf, "finite"),
+        ([1, 2], [0, 0], "third"),
+    ],
+)
+def test_a_bad_call_changes_nothing(y, score, message):
+    rolling = updated(se.Rolling(se.BinaryMetrics(), 1), [0, 1], [0.1, 0.9])
+    before = rolling.copy()
+    with pytest.raises(ValueError, match=message):
+        rolling.update(y, score)
+    assert rolling == before

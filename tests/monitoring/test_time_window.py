@@ -1,0 +1,204 @@
+"""`TimeWindow` against an accumulator fed the rows that it should cover."""
+
+import time
+from datetime import UTC, datetime, timedelta, timezone
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streameval as se
+from tests.streams import binary_rows, close, cut_up, feed, probabilities, seeds, updated
+
+NOON = 1_767_268_800  # 2026-01-01 12:00 UTC.
+
+
+def window_of(span="1h", step="1m", **settings):
+    return se.TimeWindow(se.BinaryMetrics(), span, step, **settings)
+
+
+@pytest.mark.parametrize(
+    "template", [se.BinaryMetrics(), se.Sliced(se.BinaryMetrics(max_bins=16), 2)]
+)
+@given(
+    rows=binary_rows(scores=probabilities, max_size=100),
+    random=seeds,
+    panes=st.integers(1, 4),
+    delay=st.sampled_from([0, 7, 20]),
+    max_future=st.sampled_from(["auto", None]),
+)
+def test_it_covers_the_right_rows(limits, template, rows, random, panes, delay, max_future):
+    times = [at - 40 + random.choice([0, 0, 0.5, -9, -60]) for at in range(len(rows))]
+    rows = [
+        (*row, {"time": t, "key": random.randrange(4)}) for row, t in zip(rows, times, strict=True)
+    ]
+    window = se.TimeWindow(template, 10 * panes, 10, delay, max_future)
+    for batch in cut_up(rows, random):
+        feed(window, batch, random)
+        if random.random() < 0.3:
+            window.compute()
+
+    def starts(now):
+        return [((now - delay) // 10 - back) * 10 for back in reversed(range(panes))]
+
+    def expected(starts):
+        covered = [row for row in rows if row[3]["time"] // 10 * 10 in starts]
+        return close(feed(template.empty(), covered).compute().to_dict())
+
+    counted = [row[3]["time"] for row in rows if row[2]]
+    assert window.late == sum(t < starts(max(counted[: at + 1]))[0] for at, t in enumerate(counted))
+    if counted:
+        latest = max(counted)
+        assert window.compute().to_dict() == expected(starts(latest))
+        for now in (latest + 5, latest + delay, latest + 200):
+            assert window.compute(now).to_dict() == expected(starts(now))
+        history = [(start, report.to_dict()) for start, report in window.history()]
+        assert history == [(start, expected([start])) for start in starts(latest)]
+
+    servers = [window.empty() for _ in range(3)]
+    for batch in cut_up(random.sample(rows, len(rows)), random):
+        feed(random.choice(servers), batch, random)
+    assert sum(servers) == window == se.from_bytes(window.to_bytes())
+    assert sum(servers).late == sum(server.late for server in servers)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        NOON,
+        float(NOON) + 59.999_999_7,
+        np.int64(NOON),
+        np.float64(NOON),
+        datetime(2026, 1, 1, 12),
+        datetime(2026, 1, 1, 12, tzinfo=UTC),
+        datetime(2026, 1, 1, 7, tzinfo=timezone(timedelta(hours=-5))),
+        np.datetime64("2026-01-01T12:00"),
+        np.datetime64("2026-01-01T12:00:59.999999999"),
+    ],
+    ids=repr,
+)
+def test_every_spelling_of_a_time_in_any_zone(moment, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    getattr(time, "tzset", lambda: None)()
+    window = window_of("1m", max_future=None)
+    for given_time in (moment, moment, [moment], np.array([moment])):
+        window.update(1, 0.5, time=given_time)
+    window.update([1, 1], [0.5, 0.5], time=[moment, datetime(2026, 1, 1, 12)])
+    assert [(start, report.n) for start, report in window.history(moment)] == [(NOON, 6)]
+    monkeypatch.undo()
+    getattr(time, "tzset", lambda: None)()
+
+
+def test_times_from_data_frames(need):
+    pd, pl, pa = map(need, ("pandas", "polars", "pyarrow"))
+    naive = pd.Series(pd.to_datetime([NOON, NOON + 60], unit="s"))
+    paris = naive.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+    expected = updated(window_of(max_future=None), [0, 1], [0, 1], time=[NOON, NOON + 60])
+    for column in (naive, paris):
+        arrow = pa.array(column)
+        for times in (column, list(column), arrow, list(arrow), pl.from_arrow(arrow)):
+            assert updated(expected.empty(), [0, 1], [0, 1], time=times) == expected
+        for times in (column.shift(), list(column.shift()), pa.array(column.shift())):
+            with pytest.raises((TypeError, ValueError), match=r"time\[0\] is"):
+                updated(expected.empty(), [0, 1], [0, 1], time=times)
+
+
+def test_decimal_times_fall_in_their_own_panes():
+    times = [step / 10 for step in range(1000)]
+    window = updated(window_of(100, 0.1), [1] * 1000, [0.5] * 1000, time=times)
+    assert [(start, report.n) for start, report in window.history()] == [(t, 1) for t in times]
+
+
+@pytest.mark.parametrize(
+    "span",
+    [
+        5400,
+        5400.0,
+        "5400",
+        "5400s",
+        "90m",
+        "1.5h",
+        "1h30m",
+        " 1h 30m ",
+        timedelta(minutes=90),
+        np.timedelta64(90, "m"),
+    ],
+    ids=repr,
+)
+def test_every_spelling_of_a_duration(span):
+    assert window_of(span) == window_of(5400, 60, delay="0s", max_future="5m")
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"span": "1 fortnight"}, ValueError, "span is '1 fortnight'"),
+        ({"span": "1M"}, ValueError, "span is '1M'"),
+        ({"span": "1h30"}, ValueError, "span is '1h30'"),
+        ({"span": 0}, ValueError, "span is 0"),
+        ({"span": None}, TypeError, "span is None"),
+        ({"span": np.inf}, ValueError, "span is inf"),
+        ({"span": np.timedelta64("NaT", "s")}, TypeError, "span is"),
+        ({"step": "7m"}, ValueError, "whole number of steps"),
+        ({"step": "1ms"}, ValueError, "3,600,000 panes"),
+        ({"delay": -1}, ValueError, "delay is -1"),
+        ({"max_future": "soon"}, ValueError, "max_future is 'soon'"),
+    ],
+)
+def test_bad_settings_are_named(settings, error, message):
+    with pytest.raises(error, match=message):
+        window_of(**settings)
+
+
+def test_a_wild_time_wipes_nothing():
+    now = time.time()
+    window = updated(window_of(), [0, 1], [0.2, 0.9], time=now)
+    before = window.copy()
+    for wild, error, message in [
+        (now * 1000, ValueError, "not milliseconds"),
+        (now + 3600, ValueError, r"more than max_future \(300 s\)"),
+        (np.nan, ValueError, "not missing"),
+        (10**400, ValueError, "years 1 to 9999"),
+        ("2026-01-01", TypeError, "epoch seconds"),
+    ]:
+        with pytest.raises(error, match=rf"time\[1\] is .*{message}"):
+            window.update([1, 1], [0.1, 0.1], time=[now, wild])
+        with pytest.raises(error, match=f"time is .*{message}"):
+            window.update(1, 0.1, time=wild)
+    assert window == before
+    with pytest.raises(ValueError, match=r"max_future \(30 s\)"):
+        window_of("1m").update(1, 0.1, time=now + 60)
+    assert updated(window_of(max_future=None), 1, 0.1, time=now + 10**6).compute().n == 1
+
+
+def test_a_time_just_ahead_leaves_the_clocks_window_whole():
+    now = time.time()
+    window = updated(window_of("10m"), [0, 1], [0.2, 0.9], time=[now - 530, now + 290])
+    assert (window.compute(now).n, window.compute().n) == (1, 1)
+
+
+def test_a_quiet_stream_reads_as_empty_and_reading_changes_nothing():
+    window = updated(window_of(), [0, 1], [0.2, 0.9])  # Filed under the clock's time.
+    assert window.compute(time.time() + 7200).n == 0
+    assert window.compute(time.time()).n == window.compute().n == 2
+    assert (window.empty().compute().n, window.empty().history()) == (0, [])
+
+
+def test_a_window_that_has_lost_rows_is_refused():
+    window = updated(window_of("2m", max_future=None), [1] * 3, [1] * 3, time=[0, 60, 120])
+    with pytest.raises(ValueError, match=r"dropped\. Pass 1970-01-01 00:02:00 UTC or later"):
+        window.compute(119)
+
+
+def test_memory_is_flat():
+    window, rng, sizes = (
+        se.TimeWindow(se.BinaryMetrics(max_bins=16), 10, 1),
+        np.random.default_rng(0),
+        [],
+    )
+    for second in range(200):
+        window.update(rng.integers(2, size=2000), rng.random(2000), time=second)
+        window.compute()
+        sizes.append(window.nbytes)
+    assert max(sizes[100:]) < 1.1 * max(sizes[:40]) < 50_000
