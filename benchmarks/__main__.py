@@ -5,7 +5,17 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import bulk, capped, classes, engines, events, merging, scaling, training
+from benchmarks import (
+    bulk,
+    capped,
+    classes,
+    engines,
+    events,
+    merging,
+    monitoring,
+    scaling,
+    training,
+)
 
 WORKLOADS = {
     workload.__name__: workload
@@ -20,6 +30,10 @@ WORKLOADS = {
         classes.macro_auc,
         classes.macro_f1,
         classes.classes_other,
+        monitoring.rolling,
+        monitoring.window,
+        monitoring.simulated_day,
+        monitoring.join,
         bulk.bulk_other,
         scaling.memory,
         scaling.scaling,

@@ -1,0 +1,181 @@
+"""Exports an accumulator's metrics to Prometheus."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from prometheus_client import registry
+from prometheus_client.metrics_core import Metric
+
+from streameval._accumulators.base import require_accumulator
+from streameval._inputs.column import shown
+from streameval._inputs.times import read_time
+from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.time_window import TimeWindow
+from streameval._reports.classes import AVERAGES
+from streameval._reports.flat import BOUNDED
+from streameval._reports.sliced import SlicedReport
+
+__all__ = ["Collector"]
+
+_Labels = dict[str, str]
+_Sample = tuple[str, _Labels, float]
+
+# Each attribute of a report that is exported, with its metric's name and help.
+_REPORTED = {
+    "n": ("rows", "Rows counted."),
+    "total_weight": ("weight", "Sum of the rows' weights."),
+    "support": ("support", "Rows that truly are of the class, or their weight."),
+    "tp": ("true_positives", "Positives predicted positive."),
+    "fp": ("false_positives", "Negatives predicted positive."),
+    "tn": ("true_negatives", "Negatives predicted negative."),
+    "fn": ("false_negatives", "Positives predicted negative."),
+    "accuracy": ("accuracy", "Share of rows predicted right."),
+    "balanced_accuracy": ("balanced_accuracy", "Mean recall of the classes that occur."),
+    "precision": ("precision", "TP / (TP + FP)."),
+    "recall": ("recall", "TP / (TP + FN)."),
+    "f1": ("f1", "2TP / (2TP + FP + FN)."),
+    "fpr": ("fpr", "False positive rate, FP / (FP + TN)."),
+    "mcc": ("mcc", "Matthews correlation."),
+    "kappa": ("kappa", "Cohen's kappa."),
+    "hamming_loss": ("hamming_loss", "Share of labels predicted wrong."),
+    "roc_auc": ("roc_auc", "Area under the ROC curve."),
+    "average_precision": ("average_precision", "Step-wise area under the PR curve."),
+    "group_auc": ("group_auc", "Mean of the slices' AUCs, weighted by their rows."),
+}
+_BOUNDED = (*BOUNDED, "group_auc")
+_ENDS = ("lower", "upper")
+# Those that are read at the clock's time can fall again, and so are no counters.
+_JOIN_STATS = {
+    "matched": ("join_matched_total", "Predictions that met their label."),
+    "pending": ("join_pending", "Predictions that wait for a label."),
+    "expired": ("join_expired", "Predictions that had no label within max_wait."),
+    "evicted": ("join_evicted_total", "Predictions given up to keep within max_pending."),
+    "duplicates": ("join_duplicates_total", "Predictions and labels that came again."),
+    "unmatched_labels": ("join_unmatched_labels", "Labels that have met no prediction."),
+    "coverage": ("join_coverage", "Matched share of the predictions no longer pending."),
+}
+_HELP = {
+    **dict(_REPORTED.values()),
+    **dict(_JOIN_STATS.values()),
+    **{
+        f"{name}_{end}_bound": f"Certain {end} bound on the exact {name}."
+        for name in _BOUNDED
+        for end in _ENDS
+    },
+    "top_k_accuracy": "Share of rows with their class among the k highest scores.",
+    "late_rows_total": "Rows that were too old for the window when they came.",
+}
+_OWN_LABELS = {"scope", "slice", "class", "average", "k", "slice_escaped", "class_escaped"}
+_NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
+
+
+class Collector(registry.Collector):
+    """Reads an accumulator at each scrape, and never changes it. Register it with a registry.
+
+    Args:
+        accumulator: Any accumulator or wrapper. Windows and joins are read at the clock's time.
+        namespace: The start of every metric's name. Collectors in one registry need their own.
+        labels: Labels for every sample, such as `{"model": "fraud"}`.
+        clock: Gives the time now. Replace it to export a replay.
+    """
+
+    def __init__(
+        self,
+        accumulator: Any,
+        *,
+        namespace: str = "streameval",
+        labels: Mapping[str, str] | None = None,
+        clock: Callable[[], Any] = time.time,
+    ) -> None:
+        require_accumulator("accumulator", accumulator)
+        _require_name("namespace", namespace)
+        self._accumulator, self._namespace, self._clock = accumulator, namespace, clock
+        self._labels: _Labels = {}
+        for name, value in (labels or {}).items():
+            _require_name("a name in labels", name)
+            if name in _OWN_LABELS:
+                raise ValueError(f"labels has {name!r}, which the collector sets. Rename it.")
+            self._labels |= _label(name, value)
+
+    def describe(self) -> Iterator[Metric]:
+        """Lets a registry see a clash of names without a read."""
+        return map(self._family, _HELP)
+
+    def collect(self) -> Iterator[Metric]:
+        """One `compute()`, and a sweep of each slice and class for its average precision."""
+        families: dict[str, Metric] = {}
+        for name, labels, value in _samples(self._accumulator, read_time("clock()", self._clock())):
+            if name not in families:
+                families[name] = self._family(name)
+            families[name].add_sample(f"{self._namespace}_{name}", self._labels | labels, value)
+        return iter(families.values())
+
+    def _family(self, name: str) -> Metric:
+        kind = "counter" if name.endswith("_total") else "gauge"
+        return Metric(f"{self._namespace}_{name.removesuffix('_total')}", _HELP[name], kind)
+
+
+def _require_name(subject: str, name: object) -> None:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise ValueError(
+            f"{subject} is {shown(name)}: it must be letters, digits and underscores, and start "
+            "with neither a digit nor two underscores."
+        )
+
+
+def _label(name: str, value: object) -> _Labels:
+    """Text that UTF-8 cannot hold would fail the whole scrape. A mark keeps its escape unique."""
+    text = str(value)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return {name: ascii(text), f"{name}_escaped": "true"}
+    return {name: text}
+
+
+def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
+    if isinstance(accumulator, LabelJoin):
+        for field, value in accumulator._stats_at(now)._asdict().items():
+            yield _JOIN_STATS[field][0], {}, value
+        accumulator = accumulator.accumulator
+    if isinstance(accumulator, TimeWindow):
+        yield "late_rows_total", {}, accumulator.late
+        report = accumulator._read_from(now)
+    else:
+        report = accumulator.compute()
+    if not isinstance(report, SlicedReport):
+        yield from _of_report(report, {"scope": "overall"})
+        return
+    yield from _of_view(report, {"scope": "overall"}, ["group_auc"])
+    yield from _of_report(report.overall, {"scope": "overall"})
+    yield from _of_report(report.other, {"scope": "other"})
+    for key, part in report.items():
+        yield from _of_report(part, {"scope": "slice", **_label("slice", key)})
+
+
+def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
+    yield from _of_view(report, labels, list(_REPORTED))
+    if not hasattr(report, "per_class"):
+        return
+    for k, share in getattr(report, "top_k_accuracy", {}).items():
+        yield "top_k_accuracy", labels | {"k": str(k)}, share
+    of_classes = ["precision", "recall", "f1", *BOUNDED]
+    for average in AVERAGES:
+        yield from _of_view(getattr(report, average), labels | {"average": average}, of_classes)
+    for name, part in report.per_class.items():
+        own = labels | _label("class", name)
+        yield from _of_view(part, own, of_classes)
+        yield from _of_view(getattr(part, "positive", part), own, ["support"])
+
+
+def _of_view(view: object, labels: _Labels, fields: list[str]) -> Iterator[_Sample]:
+    for field in fields:
+        if not hasattr(type(view), field):
+            continue
+        name = _REPORTED[field][0]
+        yield name, labels, getattr(view, field)
+        if field in _BOUNDED:
+            for end, bound in zip(_ENDS, getattr(view, f"{field}_bounds"), strict=True):
+                yield f"{name}_{end}_bound", labels, bound
