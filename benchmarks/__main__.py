@@ -42,6 +42,7 @@ WORKLOADS = {
         engines.spark_auc,
         engines.shipping,
         capped.capped_errors,
+        capped.probability_errors,
     )
 }
 PACKAGES = (

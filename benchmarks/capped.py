@@ -118,3 +118,34 @@ def capped_errors():
 
         ours = _half_width(fine, exact), abs(fine.roc_auc - exact), _half_width(coarse, exact)
         yield Errors(name, [*ours, *(abs(auc - exact) for auc in peers)])
+
+
+class WorstErrors(NamedTuple):
+    HEADINGS = ("Worst error at", "`log_loss`", "`brier`", "`calibration_error()`", "`ks`")
+    met = True
+
+    max_bins: int
+    errors: list
+
+    def cells(self):
+        return f"{self.max_bins:,} bins", *(f"{error:.0e}" for error in self.errors)
+
+
+def probability_errors():
+    """Against the exact state, over the distributions where each value is finite."""
+
+    def values(y, score, logits, max_bins):
+        metrics = se.BinaryMetrics(threshold=0.5, logits=logits, max_bins=max_bins)
+        metrics.update(y, score)
+        report = metrics.compute()
+        found = np.array([report.log_loss, report.brier, report.calibration_error(), report.ks])
+        return np.where(np.isfinite(found), found, np.nan)
+
+    errors = {MAX_BINS: [], 4096: []}
+    for name in distributions.SCORERS:
+        rows = *distributions.draw(name, 2_000_000), name == "raw logits"
+        exact = values(*rows, None)
+        for max_bins, found in errors.items():
+            found.append(np.abs(values(*rows, max_bins) - exact))
+    for max_bins, found in errors.items():
+        yield WorstErrors(max_bins, np.nanmax(found, axis=0))

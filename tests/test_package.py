@@ -17,11 +17,13 @@ LAYERS = [
     "_accumulators",
     "_monitoring",
     "integrations",
+    "plot",
 ]
 EXTRAS = {
     "torch": ["torch"],
     "dask": ["dask"],
     "spark": ["pyspark", "pyarrow"],
+    "plot": ["matplotlib"],
     "prometheus": ["prometheus_client"],
 }
 
@@ -48,10 +50,10 @@ def test_the_public_names():
     ]
 
 
-def test_imports_point_down_the_layers_and_only_integrations_need_an_extra():
+def test_imports_point_down_the_layers_and_only_the_outer_ones_need_an_extra():
     for level, layer in enumerate(LAYERS):
         for path in (PACKAGE / layer).glob("*.py"):
-            extra = EXTRAS.get(path.stem, ()) if layer == "integrations" else ()
+            extra = EXTRAS.get(path.stem if layer == "integrations" else layer, ())
             for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     top, *rest = getattr(node, "module", node.names[0].name).split(".")

@@ -73,6 +73,7 @@ class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
     def _configure(self, arguments: dict[str, Any]) -> None:
         self._arguments, self._settings = arguments, with_defaults(arguments)
         self._max_bins: int | None = arguments["max_bins"]
+        self._logits: bool = arguments["logits"]
         self._expects_probabilities = expects_probabilities(arguments)
         self._labels = BinaryLabels(
             self._settings["pos_label"], is_declared=arguments["pos_label"] is not None
@@ -168,7 +169,7 @@ class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
                 self._tally, self._unmerged = tally, ()
         if self._expects_probabilities and not tally.lies_within(0.0, 1.0):
             warn_of_scale(THRESHOLD_REMEDY)
-        return BinaryReport(tally, tally)
+        return BinaryReport(tally, tally, self._logits)
 
     @property
     def nbytes(self) -> int:
@@ -194,7 +195,7 @@ class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
 
     def _report(self, state: BinaryState) -> BinaryReport:
         tally = self._merged(state)
-        return BinaryReport(tally, tally)
+        return BinaryReport(tally, tally, self._logits)
 
     def _scale_remedy(self, state: BinaryState) -> str | None:
         is_off_scale = self._expects_probabilities and not all(

@@ -82,7 +82,9 @@ class MulticlassMetrics(TaskAccumulator[MulticlassState], saved_as="MulticlassMe
         is_column = index.ignored is not None and index.size == len(names_of(arguments["classes"]))
         self._ignored_column = index.ignored if is_column else None
         columns = index.size - (index.ignored is not None)
-        self._layout = Layout(columns, default_threshold(self._logits), arguments["max_bins"])
+        self._layout = Layout(
+            columns, default_threshold(self._logits), arguments["max_bins"], self._logits
+        )
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
         """Add one event or a batch, in amortised O(log n) a score. A bad call changes nothing.

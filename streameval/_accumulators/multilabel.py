@@ -72,7 +72,12 @@ class MultilabelMetrics(TaskAccumulator[MultilabelState], saved_as="MultilabelMe
         self._arguments, self._settings = arguments, with_defaults(arguments)
         self._expects_probabilities = expects_probabilities(arguments)
         self._names = names_of(arguments["labels"])
-        self._layout = Layout(len(self._names), self._settings["threshold"], arguments["max_bins"])
+        self._layout = Layout(
+            len(self._names),
+            self._settings["threshold"],
+            arguments["max_bins"],
+            arguments["logits"],
+        )
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
         """Add one event or a batch, in amortised O(log n) a score. A bad call changes nothing.

@@ -37,18 +37,38 @@ def roc_auc(pairs: tuple[Exact, Exact]) -> float:
 def roc_curve(table: ScoreTable) -> RocCurve:
     tp, fp = sweep(table)
     return RocCurve(
-        _frozen(np.append(0.0, _share_of_last(fp))),
-        _frozen(np.append(0.0, _share_of_last(tp))),
-        _frozen(np.append(math.inf, table.scores[::-1])),
+        frozen(np.append(0.0, share_of_last(fp))),
+        frozen(np.append(0.0, share_of_last(tp))),
+        frozen(np.append(math.inf, table.scores[::-1])),
     )
+
+
+def gini(pairs: tuple[Exact, Exact]) -> float:
+    points, possible = pairs
+    return roc_auc((2 * points - possible, possible))
+
+
+def partial_roc_auc(curve: RocCurve, max_fpr: float, standardized: bool) -> float:
+    """McClish's standard form is 0.5 for a random ranking, and 1 for a perfect one."""
+    fpr, tpr, _ = curve
+    if len(fpr) == 1 or math.isnan(fpr[-1] + tpr[-1]):
+        return math.nan
+    stop = int(fpr.searchsorted(max_fpr))
+    with np.errstate(under="ignore"):
+        reach = (max_fpr - fpr[stop - 1]) / (fpr[stop] - fpr[stop - 1])
+        heights = np.append(tpr[:stop], tpr[stop - 1] + reach * (tpr[stop] - tpr[stop - 1]))
+        mean_tpr = float(np.trapezoid(heights, np.append(fpr[:stop] / max_fpr, 1)))
+    if not standardized:
+        return mean_tpr * max_fpr
+    return 0.5 * (1 + (mean_tpr - max_fpr / 2) / (1 - max_fpr / 2))
 
 
 def pr_curve(table: ScoreTable) -> PrCurve:
     tp, fp = sweep(table)
     return PrCurve(
-        _frozen(precisions(tp, fp)),
-        _frozen(_share_of_last(tp)),
-        _frozen(table.scores[::-1].astype(np.float64)),
+        frozen(precisions(tp, fp)),
+        frozen(share_of_last(tp)),
+        frozen(table.scores[::-1].astype(np.float64)),
     )
 
 
@@ -71,7 +91,7 @@ def precisions(tp: Masses, fp: Masses) -> Floats:
     return _divide(tp, tp + fp)
 
 
-def _share_of_last(cumulative: Masses) -> Floats:
+def share_of_last(cumulative: Masses) -> Floats:
     return _divide(cumulative, cumulative[-1:])
 
 
@@ -81,6 +101,6 @@ def _divide(parts: Masses, wholes: Masses) -> Floats:
     return shares
 
 
-def _frozen(values: Floats) -> Floats:
+def frozen(values: Floats) -> Floats:
     values.flags.writeable = False
     return values

@@ -79,6 +79,6 @@ class Rolling(Wrapper, saved_as="Rolling"):
                 tally, is_off_scale = store.rows.read()
                 if is_off_scale and self._template._expects_probabilities:
                     warn_of_scale(THRESHOLD_REMEDY)
-                return BinaryReport(tally, tally)
+                return BinaryReport(tally, tally, self._template._logits)
             content = store.content()
         return self._shape.parts.report([content])

@@ -4,16 +4,19 @@ from streameval._inputs.numbers import read_number
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Metric
+from streameval._metrics.intervals import SHARES
 from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
-from streameval._reports.flat import fit_for_json, under
+from streameval._reports.calibration import Calibration
+from streameval._reports.decisions import Decisions
+from streameval._reports.flat import FINER, fit_for_json, under
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
-from streameval._reports.ranking import Ranking, Readable
+from streameval._reports.ranking import Readable
 from streameval._state.confusion import Confusion, stacked
 
 _COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
 
 
-class BinaryReport(PrecisionRecall, Ranking):
+class BinaryReport(PrecisionRecall, Decisions, Calibration):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN. Attributes cost O(1) unless they say otherwise.
@@ -27,15 +30,23 @@ class BinaryReport(PrecisionRecall, Ranking):
     (0.875, 1.0, 0.75)
     """
 
-    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, "exact")
+    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, *FINER, "exact")
+    _INTERVALS = ("roc_auc", *SHARES)
     _origin: Readable  # At the accumulator's own threshold, where binned counts are exact too.
 
-    def __init__(self, tally: Readable, origin: Readable) -> None:
+    def __init__(self, tally: Readable, origin: Readable, logits: bool) -> None:
         fields = self.__dict__
-        fields["_tally"], fields["_origin"] = tally, origin
+        fields["_tally"], fields["_origin"], fields["_logits"] = tally, origin, logits
 
     def _evaluate(self, metric: Metric) -> float:
         return metric(self._tally.confusion)
+
+    def _counts_at(self, threshold: float) -> Confusion:
+        return self._origin.at(threshold).confusion
+
+    @property
+    def _interval_counts(self) -> Confusion:
+        return self._tally.confusion
 
     @property
     def _classes(self) -> tuple[Confusion, Confusion]:
@@ -144,12 +155,12 @@ class BinaryReport(PrecisionRecall, Ranking):
         1.0
         """
         checked = read_number("threshold", threshold, allow_infinite=True)
-        return BinaryReport(self._origin.at(checked), self._origin)
+        return BinaryReport(self._origin.at(checked), self._origin, self._logits)
 
     def to_dict(self) -> dict[str, float | None]:
         """Every scalar, flat and fit for JSON: NaN and infinity are None.
 
-        It includes `average_precision`, and so its sweep.
+        It includes `average_precision`, `ks` and the losses, and so their sweeps.
 
         >>> import streameval as se
         >>> metrics = se.BinaryMetrics()

@@ -52,6 +52,6 @@ def binary_page(report: "BinaryReport") -> Page:
             row.append(format_bounds(*getattr(report, f"{row[0]}_bounds")) if is_bounded else "")
         notes.append(
             f"Scores are gathered in {len(report._tally.table().scores):,} bins, so the values "
-            "with bounds and the curves are estimates. The rest is exact."
+            "with bounds and the curves are estimates. The rest here is exact."
         )
     return Page(f"{title}, threshold {report.threshold}", [summary, classes, matrix], notes)

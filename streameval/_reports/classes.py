@@ -9,6 +9,7 @@ from streameval._inputs.labels import Label
 from streameval._metrics import averages
 from streameval._reports.flat import fit_for_json, flat_values, key_of, under
 from streameval._reports.frozen import Frozen
+from streameval._reports.intervals import Intervals
 from streameval._reports.layout import Page
 from streameval._reports.parts import PrecisionRecall
 from streameval._reports.ranked_parts import PooledRanking, RankedAverageReport
@@ -21,7 +22,8 @@ Part = TypeVar("Part", bound=PrecisionRecall, covariant=True)
 AVERAGES = ("macro", "micro", "weighted")
 
 
-class ClassesReport(Frozen, Generic[Part]):
+class ClassesReport(Intervals, Generic[Part]):
+    _INTERVALS = ("accuracy",)
     _SUMMARY: tuple[str, ...]  # The scalars that are shares.
 
     @property

@@ -102,7 +102,7 @@ def _page(
         grids.insert(2, [["bounds", *BOUNDED], *bounds])
         notes.append(
             "Scores are gathered in bins, so roc_auc, average_precision and the curves are "
-            f"estimates. per_class has each {noun[0]}'s bounds. The rest is exact."
+            f"estimates. per_class has each {noun[0]}'s bounds. The rest here is exact."
         )
     title = f"{format_rows(report.n, report.total_weight)}, {format_count(len(names), *noun)}"
     return Page(title, grids, notes)

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
 BOUNDED = ("roc_auc", "average_precision")
+LOSSES = ("log_loss", "brier")
+FINER = ("gini", "ks", *LOSSES)
 
 
-def flat_values(view: object, fields: Sequence[str]) -> dict[str, float]:
+def flat_values(view: Any, fields: Sequence[str]) -> dict[str, float]:
     """Those attributes, and the bounds of the ones that have them."""
     values = {name: getattr(view, name) for name in fields}
     for name in BOUNDED:
         if name in values:
             values |= under(f"{name}_bounds", getattr(view, f"{name}_bounds")._asdict())
+    if "ks" in fields:
+        view._forget_table()
     return values
 
 

@@ -12,14 +12,15 @@ from streameval._inputs.class_index import ClassList
 from streameval._inputs.labels import Label
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
+from streameval._metrics.probabilities import Losses
 from streameval._reports.classes import ClassesReport, Part, RankedAverages
 from streameval._reports.classes_page import matrix_page
-from streameval._reports.flat import under
+from streameval._reports.flat import LOSSES, flat_values, under
 from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranked_parts import RankedClasses, RankedClassReport
 from streameval._state.columns import Columns
-from streameval._state.confusion import ClassCounts, pooled, unstacked
+from streameval._state.confusion import ClassCounts, Confusion, pooled, unstacked
 from streameval._state.matrix import Cells, MatrixTally
 
 # The full matrix of this many classes takes 2 GiB.
@@ -54,6 +55,10 @@ class MatrixReport(ClassesReport[Part]):
     @cached_property
     def _cells(self) -> Cells:
         return self._matrix.cells_by(self._class_list.positions())
+
+    @property
+    def _interval_counts(self) -> Confusion:
+        return pooled(self._matrix.margins)._replace(fp=0)  # Each miss is both an FP and an FN.
 
     def _page(self) -> Page:
         return matrix_page(self)
@@ -189,6 +194,25 @@ class MulticlassReport(MatrixReport[RankedClassReport], RankedAverages):
         shares = metrics.cumulative_shares(self._ranks)
         return MappingProxyType(dict(zip(self._top_k, shares, strict=False)))
 
+    @cached_property
+    def _class_losses(self) -> list[Losses]:
+        losses = []
+        for part in self._parts:
+            losses.append(part._losses)
+            part._forget_table()
+        return losses
+
+    @property
+    def log_loss(self) -> float:
+        """The mean of -ln(the true class's probability), unclipped. One sweep, on first use."""
+        return sum(losses.positives_log_loss for losses in self._class_losses)
+
+    @property
+    def brier(self) -> float:
+        """The sum of the classes' Brier scores, from 0 to 2. One sweep, on first use."""
+        return sum(losses.brier for losses in self._class_losses)
+
     def _scalars(self) -> dict[str, float]:
         top_k = {str(k): share for k, share in self.top_k_accuracy.items()}
-        return super()._scalars() | under("top_k_accuracy", top_k) | {"exact": self.exact}
+        own = flat_values(self, (*LOSSES, "exact"))
+        return super()._scalars() | under("top_k_accuracy", top_k) | own

@@ -11,7 +11,7 @@ from streameval._reports.classes import ClassesReport, RankedAverages
 from streameval._reports.classes_page import multilabel_page
 from streameval._reports.layout import Page
 from streameval._state.columns import Columns
-from streameval._state.confusion import ClassCounts, stacked
+from streameval._state.confusion import ClassCounts, Confusion, stacked
 
 
 class MultilabelReport(ClassesReport[BinaryReport], RankedAverages):
@@ -36,7 +36,12 @@ class MultilabelReport(ClassesReport[BinaryReport], RankedAverages):
 
     @cached_property
     def _parts(self) -> Sequence[BinaryReport]:
-        return [BinaryReport(summary, summary) for summary in self._columns.summaries()]
+        logits = self._columns.layout.logits
+        return [BinaryReport(summary, summary, logits) for summary in self._columns.summaries()]
+
+    @property
+    def _interval_counts(self) -> Confusion:
+        return Confusion(tp=self._outcomes[0], fn=self._outcomes[1])
 
     def _page(self) -> Page:
         return multilabel_page(self)

@@ -6,6 +6,7 @@ from streameval._metrics.averages import Averaging
 from streameval._metrics.counts import Metric
 from streameval._reports.flat import flat_values
 from streameval._reports.frozen import Frozen
+from streameval._reports.intervals import Intervals
 from streameval._state.confusion import ClassCounts, Confusion
 
 
@@ -52,10 +53,11 @@ class PrecisionRecall(Frozen):
         return f"{type(self).__name__}({values})"
 
 
-class ClassReport(PrecisionRecall):
+class ClassReport(PrecisionRecall, Intervals):
     """One class, against the rest."""
 
     _FIELDS = (*PrecisionRecall._FIELDS, "support")
+    _INTERVALS: tuple[str, ...] = ("precision", "recall")
     _counts: Confusion
 
     def __init__(self, counts: Confusion) -> None:
@@ -63,6 +65,10 @@ class ClassReport(PrecisionRecall):
 
     def _evaluate(self, metric: Metric) -> float:
         return metric(self._counts)
+
+    @property
+    def _interval_counts(self) -> Confusion:
+        return self._counts
 
     @property
     def support(self) -> float:

@@ -6,7 +6,10 @@ from typing import Any
 
 from streameval._metrics import averages, bounds
 from streameval._metrics.averages import Averaging
-from streameval._reports.flat import BOUNDED
+from streameval._reports.binary import BinaryReport
+from streameval._reports.calibration import Calibration
+from streameval._reports.decisions import Decisions
+from streameval._reports.flat import BOUNDED, FINER
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranking import Ranking
 from streameval._state.columns import Columns, pool_columns
@@ -14,15 +17,21 @@ from streameval._state.confusion import ClassCounts, Confusion, unstacked
 from streameval._state.summary import Summary
 
 
-class RankedClassReport(ClassReport, Ranking):
+class RankedClassReport(ClassReport, Decisions, Calibration):
     """One class against the rest. The first ranking metric that is read sorts all new rows."""
 
-    _FIELDS = (*ClassReport._FIELDS, *BOUNDED, "exact")
+    _FIELDS = (*ClassReport._FIELDS, *BOUNDED, *FINER, "exact")
+    _INTERVALS = ("roc_auc", *ClassReport._INTERVALS)
     _columns: Columns
     _column: int
 
     def __init__(self, counts: Confusion, columns: Columns, column: int) -> None:
         self.__dict__.update(_counts=counts, _columns=columns, _column=column)
+        self.__dict__["_logits"] = columns.layout.logits
+
+    def at(self, threshold: float) -> BinaryReport:
+        """This class against the rest, predicted by its own score and not by the row's highest."""
+        return BinaryReport(self._tally, self._tally, self._logits).at(threshold)
 
     @cached_property
     def _tally(self) -> Summary:  # type: ignore[override]

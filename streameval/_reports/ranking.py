@@ -8,6 +8,7 @@ from streameval._reports.frozen import Frozen
 from streameval._state.bins import BinnedTally
 from streameval._state.log import SlidingTally
 from streameval._state.summary import Summary
+from streameval._state.table import ScoreTable
 
 Readable: TypeAlias = Summary | SlidingTally
 
@@ -16,6 +17,14 @@ class Ranking(Frozen):
     """Of the positives against the negatives in `_tally`."""
 
     _tally: Readable
+
+    @cached_property
+    def _table(self) -> ScoreTable:
+        return self._tally.table()
+
+    def _forget_table(self) -> None:
+        """It takes thrice the state's memory, so a loop over many reports lets go of each."""
+        self.__dict__.pop("_table", None)
 
     @property
     def roc_auc(self) -> float:
@@ -29,7 +38,7 @@ class Ranking(Frozen):
 
     @property
     def exact(self) -> bool:
-        """False once `max_bins` has joined scores. AUC, AP and the curves are then estimates."""
+        """False once `max_bins` has joined scores. What sweeps them is then an estimate."""
         return not isinstance(self._tally, BinnedTally)
 
     @cached_property
@@ -45,14 +54,14 @@ class Ranking(Frozen):
         """
         if self.exact:
             return bounds.Bounds(self.roc_auc, self.roc_auc)
-        return bounds.roc_auc_bounds(self._tally.table(), self._tally.rows)
+        return bounds.roc_auc_bounds(self._table, self._tally.rows)
 
     @cached_property
     def average_precision_bounds(self) -> bounds.Bounds:
         """`(low, high)`, certain to contain the exact average precision. One sweep."""
         if self.exact:
             return bounds.Bounds(self.average_precision, self.average_precision)
-        return bounds.average_precision_bounds(self._tally.table(), self._tally.rows)
+        return bounds.average_precision_bounds(self._table, self._tally.rows)
 
     def roc_curve(self) -> ranking.RocCurve:
         """`(fpr, tpr, thresholds)`: `(0, 0, inf)`, then each distinct score, highest first.
@@ -82,8 +91,8 @@ class Ranking(Frozen):
 
     @cached_property
     def _roc_curve(self) -> ranking.RocCurve:
-        return ranking.roc_curve(self._tally.table())
+        return ranking.roc_curve(self._table)
 
     @cached_property
     def _pr_curve(self) -> ranking.PrCurve:
-        return ranking.pr_curve(self._tally.table())
+        return ranking.pr_curve(self._table)

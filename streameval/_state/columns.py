@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     columns: int
     threshold: float
     max_bins: int | None
+    logits: bool
 
 
 class _Link(NamedTuple):

@@ -1,11 +1,12 @@
 """Both classes' histograms side by side: the one form that does not depend on the split."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._state import threads
+from streameval._state import sorting, threads
 from streameval._state.histogram import Histogram
 from streameval._state.run import Masses, sum_ties
 from streameval._state.sorting import Scores, score_ranges
@@ -33,6 +34,11 @@ class ScoreTable(NamedTuple):
 
     def same_as(self, other: "ScoreTable") -> bool:
         return all(map(np.array_equal, self, other))
+
+
+def stretches(entries: int) -> Iterator[slice]:
+    """A sweep that goes by these stays in the processor's cache."""
+    return (slice(start, start + sorting.BLOCK) for start in range(0, entries, sorting.BLOCK))
 
 
 def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:

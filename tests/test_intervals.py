@@ -1,0 +1,102 @@
+"""Confidence intervals: their definitions, and their coverage by seeded simulation."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest, norm
+
+import streameval as se
+from tests.streams import binary_rows, feed, report_of, spread_scores, updated
+
+METRICS = ("roc_auc", "accuracy", "precision", "recall", "specificity")
+
+
+def wilson(hits, rows, confidence=0.95):
+    ends = binomtest(hits, rows).proportion_ci(confidence, "wilson") if rows else [math.nan] * 2
+    return pytest.approx(tuple(ends), abs=1e-12, nan_ok=True)
+
+
+def delong(rows, confidence):
+    """From the full matrix of pairs."""
+    positives, negatives = (np.array([s for y, s, _ in rows if y == side]) for side in (1, 0))
+    if min(len(positives), len(negatives)) < 2:
+        return math.nan, math.nan
+    wins = (positives[:, None] > negatives) + 0.5 * (positives[:, None] == negatives)
+    variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
+    margin = norm.ppf(0.5 + confidence / 2) * math.sqrt(variance)
+    return max(0, wins.mean() - margin), min(1, wins.mean() + margin)
+
+
+@given(rows=binary_rows(st.just(1)), confidence=st.sampled_from([0.5, 0.95, 0.999]))
+def test_the_definitions(limits, rows, confidence):
+    report = feed(se.BinaryMetrics(threshold=0.7), rows).compute()
+    expected = pytest.approx(delong(rows, confidence), abs=1e-12, nan_ok=True)
+    assert report.interval("roc_auc", confidence) == expected
+    tp, fp, tn, fn = report.tp, report.fp, report.tn, report.fn
+    shares = (tp + tn, len(rows)), (tp, tp + fp), (tp, tp + fn), (tn, tn + fp)
+    for metric, share in zip(METRICS[1:], shares, strict=True):
+        assert report.interval(metric, confidence) == wilson(*share, confidence)
+    assert report.negative.interval("precision", confidence) == wilson(tn, tn + fn, confidence)
+
+
+def test_a_share_of_0_or_1_has_that_end():
+    report = report_of([1, 1, 0], [0.9, 0.9, 0.9])
+    assert (report.interval("recall").high, report.interval("specificity").low) == (1, 0)
+
+
+@given(rows=binary_rows(st.sampled_from([1.0, 2.0, 5.0])))
+def test_frequency_weights_count_as_repeated_rows(rows):
+    rows = [*rows, (1, 0.9, 2.0)]
+    weighted = feed(se.BinaryMetrics(threshold=0.7), rows).compute()
+    copies = [(y, score, 1) for y, score, weight in rows for _ in range(int(weight))]
+    repeated = feed(se.BinaryMetrics(threshold=0.7), copies).compute()
+    for metric in METRICS:
+        expected = pytest.approx(repeated.interval(metric), abs=1e-12, nan_ok=True)
+        assert weighted.interval(metric, frequency_weights=True) == expected
+        with pytest.raises(ValueError, match="frequency_weights=True"):
+            weighted.interval(metric)
+    target = {"precision": 0.4, "confidence": 0.9}
+    assert weighted.threshold_for(**target, frequency_weights=True) == repeated.threshold_for(
+        **target
+    )
+    with pytest.raises(ValueError, match="frequency_weights=True"):
+        weighted.threshold_for(**target)
+
+
+@given(rows=binary_rows(st.just(1), spread_scores, max_size=150))
+def test_a_cap_widens_the_interval_by_its_bounds(rows):
+    report = feed(se.BinaryMetrics(threshold=0.7, max_bins=16), rows).compute()
+    edges = report.pr_curve().thresholds
+    as_ties = [(y, edges[edges <= score][0], 1) for y, score, _ in rows]
+    (low, high), (least, most) = delong(as_ties, 0.95), report.roc_auc_bounds
+    widened = np.clip([low + least - report.roc_auc, high + most - report.roc_auc], 0, 1)
+    assert report.interval("roc_auc") == pytest.approx(widened, abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("max_bins", [None, 64])
+def test_coverage(max_bins):
+    tpr, fpr = norm.sf(-0.5), norm.sf(0.5)
+    truths = norm.cdf(0.5**0.5), tpr, 0.3 * tpr / (0.3 * tpr + 0.7 * fpr), tpr, 1 - fpr
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(1000):
+        y = rng.random(400) < 0.3
+        report = report_of(y, y + rng.normal(size=400), threshold=0.5, max_bins=max_bins)
+        intervals = zip(map(report.interval, METRICS), truths, strict=True)
+        covered.append([low <= truth <= high for (low, high), truth in intervals])
+    coverage = np.mean(covered, axis=0)
+    assert coverage.min() > 0.93
+    assert coverage[bool(max_bins) :].max() < 0.97  # The cap's own bound adds to the AUC's.
+
+
+def test_with_several_classes():
+    matrix = updated(se.ConfusionMatrix(ignore_label="?"), list("aaabbc"), list("aa?bac")).compute()
+    assert matrix.interval("accuracy") == wilson(4, 6)
+    assert matrix.per_class["a"].interval("precision") == wilson(2, 3)
+    assert matrix.per_class["b"].interval("recall") == wilson(1, 2)
+    labels = updated(se.MultilabelMetrics(2), [[1, 0], [1, 1], [0, 0]], [[1, 0]] * 3).compute()
+    assert labels.interval("accuracy") == wilson(1, 3)
+    with pytest.raises(ValueError, match="frequency_weights"):
+        updated(se.ConfusionMatrix(), 0, 0, 2).compute().interval("accuracy")
