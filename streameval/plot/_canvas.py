@@ -1,0 +1,73 @@
+"""What all pictures share: whose results are drawn, under which names, and on which axes."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from streameval._inputs.column import shown
+from streameval._reports.decisions import Decisions
+from streameval._reports.layout import format_name
+
+# A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
+MOST_LEGEND_ENTRIES = 16
+CHANCE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+
+
+class Series(NamedTuple):
+    name: str  # Fit to show. Empty for a report that was given alone.
+    value: Any
+
+    def label(self, *details: str) -> str:
+        return ", ".join(filter(None, (self.name, *details)))
+
+
+def as_text(name: object) -> str:
+    """matplotlib reads `$` as the start of a formula, and hides a label that starts with `_`."""
+    text = format_name(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def named(given: Any, prefix: str = "") -> list[Series]:
+    """Mappings, such as a report of slices, may nest."""
+    if not isinstance(given, Mapping):
+        return [Series(prefix, given)]
+    return [
+        series
+        for name, value in given.items()
+        for series in named(value, Series(prefix, value).label(as_text(name)))
+    ]
+
+
+def rankings(given: Any) -> list[Series]:
+    """A report of several classes gives each against the rest."""
+    found = [
+        part
+        for name, report in named(given)
+        for part in named(getattr(report, "per_class", report), name)
+    ]
+    for _, report in found:
+        if not isinstance(report, Decisions):
+            raise TypeError(
+                f"got {shown(report)}, which has no scores to draw. Pass what compute() returned, "
+                "of an accumulator that takes scores."
+            )
+    return found
+
+
+def axes_for(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        _, ax = pyplot.subplots(layout="constrained")
+    ax.set(xlabel=x_label, ylabel=y_label)
+    return ax
+
+
+def unit_square(ax: Axes) -> None:
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+
+
+def add_legend(ax: Axes, place: Any) -> Axes:
+    if 0 < len(ax.get_legend_handles_labels()[1]) <= MOST_LEGEND_ENTRIES:
+        ax.legend(loc=place, fontsize="small")
+    return ax

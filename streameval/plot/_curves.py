@@ -1,0 +1,76 @@
+"""The pictures on the unit square."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from streameval._metrics.counts import ratio
+from streameval._metrics.probabilities import calibration_error
+from streameval._reports.binary import BinaryReport
+from streameval._reports.layout import format_share
+from streameval.plot._canvas import CHANCE, add_legend, axes_for, rankings, unit_square
+from streameval.plot._thinning import thinned
+
+_OPERATING_POINT: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markersize": 8}
+
+
+def roc(report: Any, *, ax: Axes | None = None) -> Axes:
+    """The ROC curve, with ties as slopes, the chance line and a dot at the report's threshold."""
+    drawn, ax = rankings(report), axes_for(ax, "False positive rate", "Recall")
+    for series in drawn:
+        part = series.value
+        fpr, tpr, _ = part.roc_curve()
+        (line,) = ax.plot(*thinned(fpr, tpr), label=series.label(_value("AUC", part, part.roc_auc)))
+        if isinstance(part, BinaryReport):
+            ax.plot(part.fpr, part.recall, color=line.get_color(), **_OPERATING_POINT)
+        part._forget_table()
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    unit_square(ax)
+    return add_legend(ax, "lower right")
+
+
+def pr(report: Any, *, ax: Axes | None = None) -> Axes:
+    """The PR curve as the steps whose area is the average precision.
+
+    The dashed line is chance, the share of positives. The dot is at the report's threshold.
+    """
+    drawn, ax = rankings(report), axes_for(ax, "Recall", "Precision")
+    for series in drawn:
+        part = series.value
+        precision, recall, _ = part.pr_curve()
+        recall, precision = thinned(recall, precision)
+        (line,) = ax.plot(
+            np.append(recall[:1] * 0, recall),
+            np.append(precision[:1], precision),
+            drawstyle="steps-pre",
+            label=series.label(_value("AP", part, part.average_precision)),
+        )
+        counts, color = part._tally.confusion, line.get_color()
+        chance = ratio(counts.positives, counts.total)
+        style: dict[str, Any] = CHANCE | {"color": color, "alpha": 0.6}
+        ax.plot([0, 1], [chance, chance], **style)
+        if isinstance(part, BinaryReport):
+            ax.plot(part.recall, part.precision, color=color, **_OPERATING_POINT)
+        part._forget_table()
+    unit_square(ax)
+    return add_legend(ax, "best")
+
+
+def calibration(report: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """The share of positives against the mean probability. A dot's area follows its bin's rows."""
+    drawn = rankings(report)
+    curves = [series.value.calibration_curve(bins) for series in drawn]
+    ax = axes_for(ax, "Mean predicted probability", "Share of positives")
+    for series, curve in zip(drawn, curves, strict=True):
+        error = _value("error", series.value, calibration_error(curve))
+        (line,) = ax.plot(curve.predicted, curve.observed, label=series.label(error))
+        areas = 8 + 200 * curve.weight / curve.weight.sum()
+        ax.scatter(curve.predicted, curve.observed, areas, color=line.get_color())
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    unit_square(ax)
+    return add_legend(ax, "best")
+
+
+def _value(name: str, report: Any, value: float) -> str:
+    return f"{name} {'' if report.exact else '≈ '}{format_share(value)}"

@@ -1,0 +1,90 @@
+"""The picture of a window's metric over time."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from streameval._inputs.column import shown
+from streameval._inputs.labels import Label
+from streameval._inputs.names import read_listed_keys
+from streameval._monitoring.time_window import TimeWindow
+from streameval._reports.sliced import SlicedReport
+from streameval._reports.sliced_page import headline
+from streameval.plot._canvas import Series, add_legend, as_text, axes_for, named
+
+
+def history(
+    window: Any,
+    metric: str = "roc_auc",
+    *,
+    keys: Iterable[Label] | None = None,
+    confidence: float = 0.95,
+    frequency_weights: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each pane's metric at the pane's start, in a band that is its confidence interval.
+
+    Args:
+        window: A `TimeWindow`, what its `history()` gave, or a mapping of names to those.
+        metric: An attribute of the reports, or else of their macro average.
+        keys: The slices to draw. By default a window of slices is drawn overall.
+        confidence, frequency_weights: As for `interval`. Where that has none, there is no band.
+    """
+    listed = None if keys is None else read_listed_keys(keys)
+    lines = []
+    for series in named(window):
+        panes = _panes(series.value)
+        starts = np.array([round(start * 1e6) for start, _ in panes], "M8[us]")
+        for name, reports in _sliced(series, [report for _, report in panes], listed):
+            points = [_point(report, metric, confidence, frequency_weights) for report in reports]
+            lines.append((name, starts, np.reshape(points, (-1, 3)).T))
+    ax = axes_for(ax, "Time (UTC)", as_text(metric))
+    for name, starts, (values, low, high) in lines:
+        (line,) = ax.plot(starts, values, marker=".", label=name)
+        ax.fill_between(starts, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        # Empty panes at either end must show as a gap.
+        ax.update_datalim(
+            [(x, 0) for x in dates.date2num(starts[:: max(1, len(starts) - 1)])], updatey=False
+        )
+    ax.autoscale_view()
+    locator = dates.AutoDateLocator(UTC)
+    ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, UTC))
+    return add_legend(ax, "best")
+
+
+def _panes(given: Any) -> Sequence[Any]:
+    if isinstance(given, TimeWindow):
+        return given.history()
+    if not (isinstance(given, list) and all(isinstance(pane, tuple) for pane in given)):
+        raise TypeError(
+            f"got {shown(given)}, which has no history. Pass a TimeWindow, such as a join's "
+            "accumulator, or what its history() gave."
+        )
+    return given
+
+
+def _sliced(series: Series, reports: list[Any], keys: Sequence[Label] | None) -> list[Series]:
+    is_sliced = all(isinstance(report, SlicedReport) for report in reports)
+    if keys is None:
+        return [Series(series.name, [r.overall for r in reports] if is_sliced else reports)]
+    if not is_sliced:
+        raise TypeError("keys was given, but the window has no slices. Leave it out.")
+    return [Series(series.label(as_text(key)), [r.get(key) for r in reports]) for key in keys]
+
+
+def _point(report: Any, metric: str, confidence: float, frequency_weights: bool) -> list[float]:
+    """The value and its interval."""
+    if report is None:
+        return [math.nan] * 3
+    view = report if hasattr(report, metric) else headline(report)
+    if not isinstance(value := getattr(view, metric, None), int | float):
+        raise ValueError(f"metric is {shown(metric)}: it must name a number of the report.")
+    has_interval = metric in getattr(view, "_INTERVALS", ())
+    if not has_interval or (isinstance(report.total_weight, float) and not frequency_weights):
+        return [value, math.nan, math.nan]
+    return [value, *view.interval(metric, confidence, frequency_weights=frequency_weights)]
