@@ -9,6 +9,7 @@ from benchmarks import (
     bulk,
     capped,
     classes,
+    command,
     engines,
     events,
     merging,
@@ -34,6 +35,7 @@ WORKLOADS = {
         monitoring.window,
         monitoring.simulated_day,
         monitoring.join,
+        command.report_command,
         bulk.bulk_other,
         scaling.memory,
         scaling.scaling,
@@ -55,6 +57,8 @@ PACKAGES = (
     "torchmetrics",
     "river",
     "pyspark",
+    "pandas",
+    "duckdb",
 )
 
 

@@ -18,11 +18,13 @@ LAYERS = [
     "_monitoring",
     "integrations",
     "plot",
+    "_cli",
 ]
 EXTRAS = {
     "torch": ["torch"],
     "dask": ["dask"],
     "spark": ["pyspark", "pyarrow"],
+    "_cli": ["click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich"],
     "plot": ["matplotlib"],
     "prometheus": ["prometheus_client"],
 }

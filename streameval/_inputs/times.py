@@ -38,6 +38,7 @@ def to_seconds(micros: int) -> float:
 
 
 def format_time(micros: int) -> str:
+    micros = min(max(micros, EARLIEST), LATEST)  # A window's edge can lie beyond.
     return (_EPOCH + micros * _MICROSECOND).isoformat(" ", "seconds").replace("+00:00", " UTC")
 
 

@@ -145,6 +145,10 @@ class LabelJoin(Accumulator[JoinState], saved_as="LabelJoin"):
         """A new join with the same settings, which feeds a new, empty accumulator."""
         return type(self)(**self._arguments | {"accumulator": self._fed.empty()})
 
+    def _seen(self) -> Seen:
+        with self._lock:
+            return self._all_known().seen
+
     def _all_known(self) -> Halves:
         """With what the accumulator has learnt from others, so that it refuses no match."""
         if (fed_seen := self._fed._seen()) != self._fed_seen:

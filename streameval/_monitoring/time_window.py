@@ -127,6 +127,17 @@ class TimeWindow(Wrapper, saved_as="TimeWindow"):
         empty = inner.report(inner.blank())
         return [Pane(to_seconds(n * shape.step), reports.get(n, empty)) for n in numbers]
 
+    def _latest(self) -> int | None:
+        latest: int | None = self._snapshot().content.latest
+        return latest
+
+    def _edges(self, now: int | None) -> tuple[int, int] | None:
+        """Where `_read_from(now)` starts and stops."""
+        content = self._snapshot().content
+        whole = None if now is None else max(now, self._shape.earliest_whole(content))
+        numbers, step = self._covered(content, whole), self._shape.step
+        return (numbers.start * step, numbers.stop * step) if numbers else None
+
     def _report_at(self, content: PaneStates, now: int | None) -> Any:
         numbers = self._covered(content, now)
         parts: list[Part] = [content.panes[n] for n in sorted(content.panes) if n in numbers]

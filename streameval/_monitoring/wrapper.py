@@ -35,7 +35,8 @@ def nested_settings(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """With those of the wrapped accumulator spelled out, so that a mismatch names its setting."""
     inner = arguments[name]
     own = {f"{name}.{setting}": value for setting, value in inner._settings.items()}
-    return arguments | {name: inner._saved_as} | own
+    # They lead, so that a mismatch is not blamed on an outer setting that follows from one.
+    return {name: inner._saved_as} | own | {key: v for key, v in arguments.items() if key != name}
 
 
 def reader_for(accumulator: Any) -> Reader:

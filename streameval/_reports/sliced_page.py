@@ -26,6 +26,10 @@ def headline(report: Any) -> Any:
     return report if isinstance(report, BinaryReport) else report.macro
 
 
+def shown_keys(report: "SlicedReport") -> list[Any]:
+    return sorted(sorted(report, key=lambda key: -report[key].n)[:MOST_SLICES])
+
+
 def sliced_page(report: "SlicedReport") -> Page:
     overall, notes = report.overall, []
     is_ranked = hasattr(overall, "exact")
@@ -38,9 +42,8 @@ def sliced_page(report: "SlicedReport") -> Page:
         bounds = [format_bounds(*view.roc_auc_bounds)] if is_estimate else []
         return [name, f"{part.n:,}", *map(format_share, shares), *bounds]
 
-    keys = list(report)
-    if len(keys) > MOST_SLICES:
-        keys = sorted(sorted(keys, key=lambda key: -report[key].n)[:MOST_SLICES])
+    keys = shown_keys(report)
+    if len(keys) < len(report):
         notes.append(f"These are the {MOST_SLICES} largest slices. to_dict() has them all.")
     headings = ["rows", *fields, "accuracy", *(["roc_auc bounds"] if is_estimate else [])]
     slices = [["slice", *headings], *(row(format_name(key), report[key]) for key in keys)]

@@ -15,6 +15,7 @@ import pytest
 
 import streameval as se
 from tests.engines.tasks import ROOT, every_task, in_one_process, run_documented
+from tests.processes import eventually
 from tests.streams import updated
 
 ALERTS = ROOT / "examples" / "alerts.yml"
@@ -135,14 +136,6 @@ def test_the_alerts_fire_when_they_should(promtool, tmp_path):
     (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", tmp_path / "test.yml")
-
-
-def eventually(attempt):
-    deadline = time.monotonic() + 60
-    while not (result := attempt()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return result
 
 
 @contextmanager

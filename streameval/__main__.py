@@ -1,0 +1,20 @@
+"""The `streameval` command, which needs the `cli` extra."""
+
+import sys
+from importlib.util import find_spec
+
+_CLI_EXTRA = ("click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich")
+
+
+def main() -> None:
+    if missing := [name for name in _CLI_EXTRA if find_spec(name) is None]:
+        remedy = 'Install the cli extra: pip install ".[cli]" in a clone.'
+        print(f"streameval: the command needs {', '.join(missing)}. {remedy}", file=sys.stderr)
+        raise SystemExit(2)
+    from streameval._cli.commands import streameval
+
+    streameval(prog_name="streameval")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The monitor's table: redrawn in place on a terminal, and otherwise printed."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
+
+from streameval._cli.pages import page_of
+from streameval._reports.layout import Grid, Page
+
+
+@contextmanager
+def live_table() -> Iterator[tuple[Callable[[Any, Sequence[str]], None], bool]]:
+    """A function that shows a report and notes, and whether it redraws."""
+    if not sys.stdout.isatty():
+        yield lambda report, notes: click.echo(f"{_page(report, notes).as_text()}\n"), False
+        return
+    # Messages go above the table, unless they were sent elsewhere.
+    with Live(
+        console=Console(), auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()
+    ) as live:
+        yield lambda report, notes: live.update(_drawn(_page(report, notes)), refresh=True), True
+
+
+def _page(report: Any, notes: Sequence[str]) -> Page:
+    """The notes lead, since a terminal cuts a long table off."""
+    page = page_of(report)
+    return page._replace(title="\n".join([*notes, "", page.title]))
+
+
+def _drawn(page: Page) -> Group:
+    """All as `Text`, in which brackets are no markup."""
+    return Group(Text(page.title), *map(_table, page.grids), *map(Text, page.notes))
+
+
+def _table(grid: Grid) -> Table:
+    # A number that was cut short would look right.
+    columns = [
+        Column(Text(heading), justify="right" if at else "left", overflow="fold")
+        for at, heading in enumerate(grid[0])
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in grid[1:]:
+        table.add_row(*map(Text, row))
+    return table

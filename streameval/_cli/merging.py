@@ -1,0 +1,31 @@
+"""Combines saved states."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streameval._accumulators.loading import load
+from streameval._cli.problems import InputError, path_text
+from streameval._cli.status import join_note, window_note
+from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.time_window import TimeWindow
+
+
+def merge_files(paths: Sequence[str]) -> tuple[Any, list[str]]:
+    """The total, and notes on it. Of a join, only what it has fed can merge."""
+    total, notes = None, []
+    for path in paths:
+        part = load(path)
+        if isinstance(part, LabelJoin):
+            notes.append(f"{path_text(path)}: {join_note(part.stats)}")
+            part = part.accumulator
+        try:
+            total = part if total is None else total.merge(part)
+        except (TypeError, ValueError) as error:
+            reason = str(error).replace("others[0]", path_text(path))
+            reason = reason.replace(" here,", f" in {path_text(paths[0])},")
+            raise InputError(
+                f"{path_text(path)}: {reason.replace(', as empty() does', '')}"
+            ) from None
+    if isinstance(total, TimeWindow):
+        notes.append(window_note(total, None))
+    return total, notes

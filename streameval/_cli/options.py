@@ -1,0 +1,108 @@
+"""The groups of options. Each becomes one argument of the commands that take it."""
+
+import codecs
+import dataclasses
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from streameval._cli.outputs import Outputs
+from streameval._cli.requirements import Requirement
+from streameval._cli.task import Task
+from streameval._inputs.numbers import MIN_BINS
+from streameval._inputs.times import read_duration
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+OUTPUT_FILE = click.Path(dir_okay=False, writable=True)
+
+
+def encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is no encoding. Try utf-8, cp1252 or utf-16.") from None
+    return codecs.lookup(name).name
+
+
+def duration(
+    flag: str, text: str, default: str | None = None, allow_zero: bool = False
+) -> Decorator:
+    def read(value: str) -> int:
+        return read_duration("it", value, allow_zero=allow_zero)
+
+    return click.option(flag, type=read, default=default, metavar="DURATION", help=text)
+
+
+def _column(flag: str, text: str, **more: Any) -> Decorator:
+    return click.option(flag, metavar="COLUMN", help=text, **more)
+
+
+def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
+    """Adds the options, and hands the command those that are fields of `kind` as one."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def run(**given: Any) -> Any:
+            group = kind(
+                **{field.name: given.pop(field.name) for field in dataclasses.fields(kind)}
+            )
+            return command(**given, **{name: group})
+
+        decorated: Callable[..., Any] = run
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+task_options = grouped(
+    "task",
+    Task,
+    _column("--label", "The true labels.", default="label"),
+    _column("--score", "The scores; by default 'score'. Repeat it for each class.", multiple=True),
+    _column("--pred", "Predicted labels, instead of scores."),
+    click.option(
+        "--class",
+        "classes",
+        multiple=True,
+        metavar="LABEL",
+        help="Each --score column's class, if that is not its name.",
+    ),
+    _column("--weight", "The rows' weights."),
+    _column("--by", "Report each value of this column too."),
+    click.option("--pos-label", metavar="LABEL", help="The positive label, if not 1 or true."),
+    click.option("--threshold", type=float, help="The least positive score; by default 0.5."),
+    click.option("--logits", is_flag=True, help="The scores are logits; the threshold is then 0."),
+    click.option(
+        "--max-bins",
+        type=click.IntRange(MIN_BINS),
+        metavar="N",
+        help="Cap memory, and give AUC with bounds.",
+    ),
+    click.option(
+        "--max-slices",
+        type=click.IntRange(0),
+        default=1000,
+        metavar="N",
+        help="Further values of --by are reported together.",
+    ),
+    click.option("--keep-na", is_flag=True, help="Labels such as NA and null are classes."),
+)
+
+output_options = grouped(
+    "outputs",
+    Outputs,
+    click.option("--json", "as_json", is_flag=True, help="Print only the values, as JSON."),
+    click.option("--save", type=OUTPUT_FILE, help="Write the state, for merge."),
+    click.option("--html", type=OUTPUT_FILE, help="Write a page with tables and plots."),
+    click.option(
+        "--require",
+        type=Requirement.parse,
+        multiple=True,
+        metavar="CONDITION",
+        help="Such as 'roc_auc>=0.8'. Exit with 1 if it fails or is undefined.",
+    ),
+)

@@ -1,0 +1,52 @@
+"""What can be wrong with the input, and how the user is told."""
+
+from typing import NamedTuple
+
+import click
+
+from streameval._inputs.column import shown
+from streameval._inputs.numbers import MAX_WEIGHT
+
+
+class InputError(click.ClickException):
+    """Ends the command with one message. Status 1 is kept for a failed `--require`."""
+
+    exit_code = 2
+
+
+class BadRow(Exception):
+    """The reason and the remedy. The row can be skipped, unless the fault may lie in others."""
+
+    def __init__(
+        self,
+        reason: str,
+        column: str | None = None,
+        value: object = None,
+        *,
+        skippable: bool = True,
+    ) -> None:
+        cell = f", column {shown(column)}" + (f" is {shown(value)}" if value is not None else "")
+        super().__init__(f"{'' if column is None else cell}: {reason}")
+        self.skippable = skippable
+
+
+class Problem(NamedTuple):
+    row: int
+    fault: BadRow
+
+    def told(self, source: str, noun: str = "row") -> str:
+        return f"{source}, {noun} {self.row:,}{self.fault}"
+
+
+EMPTY = "the cell is empty or absent. Fill it in."
+NO_NUMBER = "it is no finite number. Correct it."
+BAD_WEIGHT = f"a weight must be a number from 0 to {MAX_WEIGHT}. Correct it."
+
+
+def path_text(path: str) -> str:
+    """Unable to steer a terminal."""
+    return path if path.isprintable() else repr(path)
+
+
+def tell(message: str) -> None:
+    click.echo(message, err=True)

@@ -1,0 +1,57 @@
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def values(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def refusal(self):
+        assert (self.status, self.out) == (2, ""), self.err
+        return self.err
+
+
+@pytest.fixture
+def run(need, capsys, monkeypatch, tmp_path):
+    """Runs the command in this process, in an empty folder, with real files and standard input."""
+    for library in ("click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich"):
+        need(library)
+    command = need("streameval._cli.commands").streameval
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, stdin=b""):
+        (tmp_path / "stdin").write_bytes(stdin if isinstance(stdin, bytes) else stdin.encode())
+        with (tmp_path / "stdin").open() as stream, monkeypatch.context() as patch:
+            patch.setattr(sys, "stdin", stream)
+            with pytest.raises(SystemExit) as ended:
+                command.main(list(map(str, arguments)), prog_name="streameval")
+        return Outcome(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(params=["file", "standard input", "small batches"])
+def report(request, run, need, monkeypatch, tmp_path):
+    """`streameval report --json` on that content, by each way that it can be read."""
+    if request.param == "small batches":
+        monkeypatch.setattr(need("streameval._cli.cells"), "BATCH_CELLS", 1)
+        monkeypatch.setattr(need("streameval._cli.cells"), "FEWEST_ROWS", 2)
+
+    def report(content, *options):
+        content = content if isinstance(content, bytes) else content.encode()
+        if request.param == "standard input":
+            return run("report", "-", "--json", *options, stdin=content)
+        (tmp_path / "data").write_bytes(content)
+        return run("report", "data", "--json", *options)
+
+    return report
