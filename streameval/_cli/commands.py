@@ -2,8 +2,10 @@
 
 import dataclasses
 import io
+import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +22,7 @@ from streameval._cli.options import (
     task_options,
 )
 from streameval._cli.outputs import Outputs, require_writable
-from streameval._cli.problems import InputError, path_text
+from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.task import Task
 from streameval._reports.layout import format_count
 
@@ -48,6 +50,12 @@ class Commands(click.Group):
             raise InputError("memory ran out. Cap it with --max-bins.") from None
         except KeyboardInterrupt:
             raise SystemExit(_INTERRUPTED) from None
+
+
+def _notice_repeats(paths: Sequence[str]) -> None:
+    for path, count in Counter(map(os.path.realpath, paths)).items():
+        if count > 1:
+            tell(f"{path_text(path)} is given {count} times, and so its rows count that often.")
 
 
 @click.group(
@@ -81,6 +89,7 @@ def report(files: Sequence[str], task: Task, outputs: Outputs, **reading: Any) -
     """
     from streameval._cli.reading import fill_from_files
 
+    _notice_repeats(files)
     outputs.check(tables=files)
     outputs.check_keys(task.example())
     accumulator, skipped = fill_from_files(files, task, **reading)
@@ -101,6 +110,7 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
     """Combine saved states, and report on all their rows."""
     from streameval._cli.merging import merge_files
 
+    _notice_repeats(states)
     outputs.check(states=states)
     total, notes = merge_files(states)
     outputs.check_keys(total)

@@ -20,7 +20,10 @@ from streameval._inputs.numbers import MAX_WEIGHT
 class Conversion:
     """Of one batch. `problems` has the first bad row of each kind, and `bad_rows` counts all."""
 
-    def __init__(self, cells: Cells, task: Task, numbers: NumberReader, labels: LabelRule) -> None:
+    def __init__(
+        self, cells: Cells, task: Task, numbers: NumberReader, labels: LabelRule, may_skip: bool
+    ) -> None:
+        self._may_skip = may_skip
         self._cells, self._task, self._numbers, self._labels = cells, task, numbers, labels
         self.problems, self.bad_rows = list(cells.problems[:1]), len(cells.problems)
         self._is_kept = np.ones(len(cells.rows), bool)
@@ -59,6 +62,9 @@ class Conversion:
             self.bad_rows += count
             self._is_kept &= ~is_bad
 
+    def _refuse_cells(self, is_bad: NDArray[np.bool_], fault: BadRow) -> None:
+        self._refuse(is_bad, lambda _: fault)
+
     def _read_numbers(
         self, name: str, is_valid: Callable[[NDArray[Any]], NDArray[np.bool_]], reason: str
     ) -> NDArray[Any]:
@@ -91,7 +97,7 @@ class Conversion:
         scores = np.column_stack(columns) if task.is_multiclass else columns[0]
         if task.allows_masks:
             fault = BadRow("every class is masked by -inf. Leave one unmasked.")
-            self._refuse(scores.max(axis=1) == -np.inf, lambda _: fault)
+            self._refuse_cells(scores.max(axis=1) == -np.inf, fault)
         self._arguments["score"] = scores
 
     def _refuse_repeated_header(self, *names: str) -> None:
@@ -102,7 +108,7 @@ class Conversion:
             is_header &= np.array([loosely(str(cell)) == loosely(name) for cell in cells], bool)[
                 codes
             ]
-        self._refuse(is_header, lambda _: BadRow("it repeats the header. Remove it."))
+        self._refuse_cells(is_header, BadRow("it repeats the header. Remove it."))
 
     def _distinct(self, name: str) -> tuple[list[Any], NDArray[Any]]:
         coded = self._cells.columns[name].dictionary_encode("encode")
@@ -122,15 +128,19 @@ class Conversion:
             else dict.fromkeys(codes[self._is_kept].tolist())
         )
         values: dict[int, Label] = {}
-        faults: dict[int, BadRow] = {}
+        skipped: list[int] = []
+        first: BadRow | None = None
         for code in used:
             try:
                 values[code] = read(cells[code], name)
             except BadRow as fault:
-                faults[code] = fault
-        for skippable in (False, True) if faults else ():
-            bad = [code for code, fault in faults.items() if fault.skippable == skippable]
-            self._refuse(np.isin(codes, bad), lambda at: faults[codes[at]])
+                if not (self._may_skip and fault.skippable):
+                    self._refuse_cells(codes == code, fault)
+                    break  # That ends the file, and a wrong column can have a million more.
+                skipped.append(code)
+                first = first or fault
+        if first is not None:
+            self._refuse_cells(np.isin(codes, skipped), first)
         is_small = all(type(value) is int and abs(value) < 1 << 63 for value in values.values())
         table = np.zeros(len(cells), np.int64 if is_small else object)
         table[list(values)] = np.array(list(values.values()), table.dtype)

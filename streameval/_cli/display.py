@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import click
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Column, Table
@@ -26,7 +28,11 @@ def live_table() -> Iterator[tuple[Callable[[Any, Sequence[str]], None], bool]]:
     with Live(
         console=Console(), auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()
     ) as live:
-        yield lambda report, notes: live.update(_drawn(_page(report, notes)), refresh=True), True
+
+        def show(report: Any, notes: Sequence[str]) -> None:
+            live.update(_drawn(_page(report, notes), live.console.width), refresh=True)
+
+        yield show, True
 
 
 def _page(report: Any, notes: Sequence[str]) -> Page:
@@ -35,18 +41,21 @@ def _page(report: Any, notes: Sequence[str]) -> Page:
     return page._replace(title="\n".join([*notes, "", page.title]))
 
 
-def _drawn(page: Page) -> Group:
+def _drawn(page: Page, width: int) -> Group:
     """All as `Text`, in which brackets are no markup."""
-    return Group(Text(page.title), *map(_table, page.grids), *map(Text, page.notes))
+    tables = (_table(grid, width) for grid in page.grids)
+    return Group(Text(page.title), *tables, *map(Text, page.notes))
 
 
-def _table(grid: Grid) -> Table:
-    # A number that was cut short would look right.
+def _table(grid: Grid, width: int) -> Table:
+    """Without the last columns, if they do not fit. A number cut short would look right."""
+    ends = accumulate(max(map(cell_len, column)) + 2 for column in zip(*grid, strict=True))
+    count = max(2, sum(end <= width for end in ends))
     columns = [
         Column(Text(heading), justify="right" if at else "left", overflow="fold")
-        for at, heading in enumerate(grid[0])
+        for at, heading in enumerate(grid[0][:count])
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in grid[1:]:
-        table.add_row(*map(Text, row))
+        table.add_row(*map(Text, row[:count]))
     return table

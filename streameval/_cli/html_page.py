@@ -12,12 +12,12 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from streameval import plot
 from streameval._reports.binary import BinaryReport
 from streameval._reports.flat import FINER
 from streameval._reports.layout import Page, format_share
 from streameval._reports.multilabel import MultilabelReport
 from streameval._reports.sliced import SlicedReport
+from streameval.plot import calibration, confusion_matrix, pr, roc, scores, thresholds
 
 # As many as there are colours.
 _MOST_CURVES = 10
@@ -66,21 +66,21 @@ def _pictures(report: Any, overall: Any) -> Iterator[tuple[str, Callable[..., ob
     is_binary = isinstance(overall, BinaryReport)
     if hasattr(overall, "exact"):
         drawn, which = (overall, "") if is_binary else _largest(overall.per_class, "classes")
-        yield f"ROC curve{which}", partial(plot.roc, drawn)
-        yield f"Precision and recall{which}", partial(plot.pr, drawn)
+        yield f"ROC curve{which}", partial(roc, drawn)
+        yield f"Precision and recall{which}", partial(pr, drawn)
         if not math.isnan(getattr(overall, "brier", 0)):
-            yield f"Calibration{which}", partial(plot.calibration, drawn)
+            yield f"Calibration{which}", partial(calibration, drawn)
     if is_binary:
-        yield "Scores", partial(plot.scores, overall)
-        yield "Thresholds", partial(plot.thresholds, overall)
+        yield "Scores", partial(scores, overall)
+        yield "Thresholds", partial(thresholds, overall)
     if is_binary or not (
         isinstance(overall, MultilabelReport) or len(overall.classes) > _MOST_CLASSES
     ):
-        yield "Confusion matrix", partial(plot.confusion_matrix, overall)
+        yield "Confusion matrix", partial(confusion_matrix, overall)
     if is_binary and report is not overall and len(report):
         drawn, which = _largest(report, "slices")
-        yield f"ROC curve by slice{which}", partial(plot.roc, drawn)
-        yield f"Precision and recall by slice{which}", partial(plot.pr, drawn)
+        yield f"ROC curve by slice{which}", partial(roc, drawn)
+        yield f"Precision and recall by slice{which}", partial(pr, drawn)
 
 
 def _largest(parts: Any, noun: str) -> tuple[Any, str]:

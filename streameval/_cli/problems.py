@@ -1,5 +1,6 @@
 """What can be wrong with the input, and how the user is told."""
 
+import sys
 from typing import NamedTuple
 
 import click
@@ -49,4 +50,4 @@ def path_text(path: str) -> str:
 
 
 def tell(message: str) -> None:
-    click.echo(message, err=True)
+    print(message, file=sys.stderr)  # `click.echo` would write past the live table's redirection.

@@ -56,7 +56,7 @@ class FileReader:
         first: Problem | None = None
         good = skipped = 0
         for cells in batches:
-            conversion = Conversion(cells, self._task, numbers, self._labels)
+            conversion = Conversion(cells, self._task, numbers, self._labels, may_skip)
             for problem in sorted(conversion.problems, key=lambda problem: problem.row):
                 if not (may_skip and problem.fault.skippable):
                     hint = " --skip-invalid drops such rows." * problem.fault.skippable

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streameval._inputs.binary import is_event_weight
 from streameval._inputs.column import Column
 from streameval._inputs.labels import Label
-from streameval._inputs.names import is_plain_name, name_column, read_names
+from streameval._inputs.names import name_column, plain_name, read_names
 from streameval._inputs.numbers import read_weights
 from streameval._inputs.reader import Reader
 from streameval._inputs.seen import Seen
@@ -38,16 +38,16 @@ def read_predictions(
     columns: Mapping[str, Any],
 ) -> Halves:
     _, seen, example = known
-    key, plain = columns.get("key"), reader.task.plain_score(score)
+    key, plain = None, reader.task.plain_score(score)
     if (
         plain is not None
-        and is_plain_name(ids, example)
+        and (name := plain_name(ids, example)) is not None
         and len(columns) == reader.has_keys
-        and (not reader.has_keys or reader.is_plain_key(key, seen))
+        and (not reader.has_keys or (key := reader.plain_key(columns.get("key"), seen)) is not None)
         and (weight is None or is_event_weight(weight))
         and (micros := reader.plain_time(time)) is not None
     ):
-        return Halves([(micros, ids, plain, weight and float(weight), key)], seen, example)
+        return Halves([(micros, name, plain, weight and float(weight), key)], seen, example)
     reader.require_keywords(columns)
     rows, names, example = _read_ids(ids, example)
     column = reader.task.output_column(score)
@@ -61,7 +61,7 @@ def read_predictions(
         weights = np.broadcast_to(read_weights(column), rows.rows).tolist()
     keys: Iterable[Label | None] = repeat(None)
     if reader.has_keys:
-        coded, seen = reader.keys(key, rows, seen)
+        coded, seen = reader.keys(columns["key"], rows, seen)
         keys = coded.values().tolist()
     times = reader.times(time, rows).tolist()
     return Halves(zip(times, names, _each(outputs), weights, keys, strict=False), seen, example)
@@ -72,10 +72,10 @@ def read_labels(reader: Reader, known: Halves, ids: Any, y: Any, time: Any) -> H
     plain, micros = reader.task.plain_label(y, seen), None
     if (
         plain is not None
-        and is_plain_name(ids, example)
+        and (name := plain_name(ids, example)) is not None
         and (time is None or (micros := reader.plain_time(time)) is not None)
     ):
-        return Halves([(micros, ids, plain)], seen, example)
+        return Halves([(micros, name, plain)], seen, example)
     rows, names, example = _read_ids(ids, example)
     column = reader.task.label_column(y)
     rows.require_shape_of(column, "Pass one label per id.")

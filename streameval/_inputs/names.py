@@ -64,6 +64,8 @@ def read_listed_keys(keys: Any) -> tuple[Label, ...]:
     return tuple(sorted(set(read_names(column, "key", None))))
 
 
-def is_plain_name(value: object, example: Label | None) -> bool:
-    """Whether `read_names` would take it as it is."""
-    return type(value) is type(example) and type(value) in (str, int)
+def plain_name(value: Any, example: Label | None) -> Any:
+    """What `read_names` would give for one value, if that is sure. Otherwise None."""
+    if type(value) in (np.str_, np.int64, np.int32):
+        value = value.item()
+    return value if type(value) is type(example) and type(value) in (str, int) else None

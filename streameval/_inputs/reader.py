@@ -9,7 +9,8 @@ import numpy as np
 from streameval._inputs.batch import Batch, Coded, Event, compact_labels
 from streameval._inputs.binary import is_event_weight
 from streameval._inputs.column import Column
-from streameval._inputs.names import code_plain_names, is_plain_name, name_column, read_names
+from streameval._inputs.labels import Label
+from streameval._inputs.names import code_plain_names, name_column, plain_name, read_names
 from streameval._inputs.seen import Seen
 from streameval._inputs.tasks import Task
 from streameval._inputs.times import (
@@ -59,7 +60,7 @@ class Reader(NamedTuple):
         if weight is not None and not is_event_weight(weight):
             return None
         key = time = None
-        if has_keys and not self.is_plain_key(key := columns.get("key"), seen):
+        if has_keys and (key := self.plain_key(columns.get("key"), seen)) is None:
             return None
         if has_times and (time := self.plain_time(columns.get("time"))) is None:
             return None
@@ -68,8 +69,10 @@ class Reader(NamedTuple):
         return y, score, 1.0 if weight is None else float(weight), key, time
 
     @staticmethod
-    def is_plain_key(key: Any, seen: Seen) -> bool:
-        return is_plain_name(key, seen.least_key) and key >= seen.least_key
+    def plain_key(key: Any, seen: Seen) -> Label | None:
+        """One event's key, if that is sure to be valid and leaves `seen` as it is."""
+        name = plain_name(key, seen.least_key)
+        return None if name is None or name < seen.least_key else name
 
     def plain_time(self, time: Any) -> int | None:
         """One event's time, or else the clock's, if that is sure to be valid."""

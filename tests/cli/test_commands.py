@@ -158,6 +158,7 @@ def test_merge_takes_what_the_library_saved(run):
     labels.save("labels")
     merged = run("merge", "labels", "labels", "--html", "a.html", "--json")
     assert merged.values == (labels + labels).compute().to_dict()
+    assert "labels is given 2 times" in merged.err
     assert "10 largest classes" in Path("a.html").read_text(encoding="utf-8")
 
 

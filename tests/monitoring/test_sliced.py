@@ -97,10 +97,10 @@ def test_the_key_of_a_row_that_does_not_count_is_not_checked():
 
 def test_equal_numbers_are_one_key_and_large_ones_stay_apart():
     sliced = se.Sliced(se.BinaryMetrics())
-    for key in (True, 1, 1.0, np.int8(1), [2**63], [2**63 + 1], -1):
+    for key in (True, 1, 1.0, np.int8(1), np.int64(1), [2**63], [2**63 + 1], -1):
         sliced.update(1, 0.5, key=key)
     counts = {key: part.n for key, part in sliced.compute().items()}
-    assert counts == {-1: 1, 1: 4, 2**63: 1, 2**63 + 1: 1}
+    assert counts == {-1: 1, 1: 5, 2**63: 1, 2**63 + 1: 1}
 
 
 @pytest.mark.parametrize(
