@@ -44,7 +44,7 @@ class Commands(click.Group):
         except OSError as error:
             place = "" if error.filename is None else f"{path_text(str(error.filename))}: "
             raise InputError(f"{place}{error.strerror or error}.") from None
-        except ValueError as error:  # The library's refusals.
+        except (TypeError, ValueError) as error:  # The library's refusals.
             raise InputError(str(error)) from None
         except MemoryError:
             raise InputError("memory ran out. Cap it with --max-bins.") from None

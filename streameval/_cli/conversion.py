@@ -105,9 +105,8 @@ class Conversion:
         is_header = np.ones(len(self._is_kept), bool)
         for name in names:
             cells, codes = self._distinct(name)
-            is_header &= np.array([loosely(str(cell)) == loosely(name) for cell in cells], bool)[
-                codes
-            ]
+            is_name = [loosely(str(cell)) == loosely(name) for cell in cells]
+            is_header &= np.array(is_name, bool)[codes]
         self._refuse_cells(is_header, BadRow("it repeats the header. Remove it."))
 
     def _distinct(self, name: str) -> tuple[list[Any], NDArray[Any]]:

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import lru_cache
 
 from streameval._cli.names import listed, loosely
 from streameval._cli.problems import EMPTY, BadRow
@@ -24,7 +23,6 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-@lru_cache(maxsize=1 << 12)
 def parse_label(text: str) -> Label:
     """`1`, `1.0`, `TRUE` and `true` are one label."""
     text = _plain(text)

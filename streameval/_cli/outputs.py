@@ -22,12 +22,12 @@ _OFF_SCALE = (
 )
 
 
-def report_of(accumulator: Any, *now: float) -> tuple[Any, list[str]]:
+def report_of(accumulator: Any) -> tuple[Any, list[str]]:
     """With the library's warning as a note in the command's own terms."""
     with warnings.catch_warnings(
         record=True, action="always", category=ScoreScaleWarning
     ) as caught:
-        report = accumulator.compute(*now)
+        report = accumulator.compute()
     return report, [_OFF_SCALE] * any(found.category is ScoreScaleWarning for found in caught)
 
 
@@ -36,10 +36,9 @@ def require_writable(option: str, path: str, inputs: Sequence[str]) -> None:
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise InputError(f"{option} is {path_text(path)}, whose folder does not exist. Create it.")
     for other in inputs:
+        both_exist = os.path.exists(path) and os.path.exists(other)
         is_same = os.path.realpath(path) == os.path.realpath(other)
-        if is_same or (
-            os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)
-        ):
+        if is_same or (both_exist and os.path.samefile(path, other)):
             raise InputError(f"{option} would overwrite {path_text(other)}. Name another file.")
 
 

@@ -11,6 +11,7 @@ from streameval._monitoring.last_rows import LastRows, SlidingStore
 from streameval._monitoring.store import Store
 from streameval._monitoring.wrapper import WINDOW, Wrapper, shape_for
 from streameval._reports.binary import BinaryReport
+from streameval._reports.ranking import Readable
 
 
 class Rolling(Wrapper, saved_as="Rolling"):
@@ -60,9 +61,11 @@ class Rolling(Wrapper, saved_as="Rolling"):
         ):
             with self._lock:
                 store = self._store
-                if type(store) is SlidingStore and isfinite(score) and y in store.sides:
-                    store.rows.add_row(store.sides[y], score)
-                    return
+                if type(store) is SlidingStore and isfinite(score):
+                    is_positive = store.sides.get(y)
+                    if is_positive is not None:
+                        store.rows.add_row(is_positive, score)
+                        return
         super().update(y, score, sample_weight=sample_weight, **columns)
 
     update.__doc__ = Wrapper.update.__doc__
@@ -73,12 +76,14 @@ class Rolling(Wrapper, saved_as="Rolling"):
         With an exact binary template, counts and AUC cost O(log size) for each new row. Any other
         read sorts the window.
         """
-        with self._lock:
-            store = self._store
-            if type(store) is SlidingStore:
-                tally, is_off_scale = store.rows.read()
-                if is_off_scale and self._template._expects_probabilities:
-                    warn_of_scale(THRESHOLD_REMEDY)
-                return BinaryReport(tally, tally, self._template._logits)
-            content = store.content()
-        return self._shape.parts.report([content])
+        store = self._store
+        if type(store) is not SlidingStore:
+            return self._shape.parts.report([self._snapshot().content])
+        reading: tuple[Readable, bool] | None = store.rows.current
+        if reading is None:
+            with self._lock:
+                reading = store.rows.read()
+        tally, is_off_scale = reading
+        if is_off_scale and self._template._expects_probabilities:
+            warn_of_scale(THRESHOLD_REMEDY)
+        return BinaryReport(tally, tally, self._template._logits)

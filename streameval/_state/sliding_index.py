@@ -1,7 +1,7 @@
 """Keeps a sliding window's counts and pairs up to date, row by row."""
 
 import math
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +11,8 @@ from streameval._state.ranks import ENTRY_BYTES, RankIndex
 
 # Up to here, shifting a whole list is quicker than finding a block.
 SHORT_WINDOW = 8192
+
+_new_tuple = tuple.__new__  # It builds a named tuple in a third of the time.
 
 
 def index_of(log: Log) -> "SlidingIndex":
@@ -109,50 +111,45 @@ class ShortIndex(SlidingIndex):
         return ENTRY_BYTES * (len(self._negatives) + len(self._positives))
 
     def advanced(self, log: Log) -> SlidingTally | None:
-        row, scores = self.stop, log.scores
-        if log.weights and len(log.weights) > row:
+        if len(log.weights) > self.stop:
             return None
-        stop, points, negatives, positives = (
-            len(scores),
-            self._points,
-            self._negatives,
-            self._positives,
-        )
-        tn, fp, fn, tp = self._counts
-        # `_move`, written out for the row that leaves and the one that enters.
-        while row < stop:
-            if (oldest := row - log.size) >= 0:
-                score = scores[oldest]
-                below, under = bisect_left(negatives, score), bisect_left(positives, score)
-                if log.is_positive[oldest]:
-                    del positives[under]
-                    upto = bisect_right(negatives, score) if negatives[below] == score else below
-                    points -= below + upto
-                    tp, fn = (tp - 1, fn) if score >= log.threshold else (tp, fn - 1)
-                else:
-                    del negatives[below]
-                    upto = bisect_right(positives, score) if positives[under] == score else under
-                    points -= 2 * (tp + fn) - under - upto
-                    fp, tn = (fp - 1, tn) if score >= log.threshold else (fp, tn - 1)
-                if score < 0.0 or score > 1.0:
-                    self.off_scale -= 1
-            score = scores[row]
-            if log.is_positive[row]:
-                insort(positives, score)
-                below = bisect_left(negatives, score)
-                upto = bisect_right(negatives, score) if negatives[below] == score else below
-                points += below + upto
-                tp, fn = (tp + 1, fn) if score >= log.threshold else (tp, fn + 1)
+        for row in range(self.stop, len(log.scores)):
+            self.stepped(log, log.is_positive[row], log.scores[row])
+        return super().advanced(log)
+
+    def stepped(self, log: Log, is_positive: int, score: float) -> SlidingTally:
+        """Moves on by the log's next row. It is `_move`, written out for both rows that move."""
+        points, negatives, positives = self._points, self._negatives, self._positives
+        (tn, fp, fn, tp), row, threshold = self._counts, self.stop, log.threshold
+        if (oldest := row - log.size) >= 0:
+            old = log.scores[oldest]
+            below, under = bisect_left(negatives, old), bisect_left(positives, old)
+            if log.is_positive[oldest]:
+                del positives[under]
+                upto = bisect_right(negatives, old) if negatives[below] == old else below
+                points -= below + upto
+                tp, fn = (tp - 1, fn) if old >= threshold else (tp, fn - 1)
             else:
-                insort(negatives, score)
-                under = bisect_left(positives, score)
-                upto = bisect_right(positives, score) if positives[under] == score else under
-                points += 2 * (tp + fn) - under - upto
-                fp, tn = (fp + 1, tn) if score >= log.threshold else (fp, tn + 1)
-            if score < 0.0 or score > 1.0:
-                self.off_scale += 1
-            row += 1
-        self.stop, self._points = stop, points
-        self._counts = counts = [tn, fp, fn, tp]
+                del negatives[below]
+                upto = bisect_right(positives, old) if positives[under] == old else under
+                points -= 2 * (tp + fn) - under - upto
+                fp, tn = (fp - 1, tn) if old >= threshold else (fp, tn - 1)
+            if old < 0.0 or old > 1.0:
+                self.off_scale -= 1
+        below, under = bisect_left(negatives, score), bisect_left(positives, score)
+        if is_positive:
+            positives.insert(under, score)
+            upto = bisect_right(negatives, score) if negatives[below] == score else below
+            points += below + upto
+            tp, fn = (tp + 1, fn) if score >= threshold else (tp, fn + 1)
+        else:
+            negatives.insert(below, score)
+            upto = bisect_right(positives, score) if positives[under] == score else under
+            points += 2 * (tp + fn) - under - upto
+            fp, tn = (fp + 1, tn) if score >= threshold else (fp, tn + 1)
+        if score < 0.0 or score > 1.0:
+            self.off_scale += 1
+        self.stop = stop = row + 1
+        self._points, self._counts = points, (counts := [tn, fp, fn, tp])
         pairs = points, 2 * (tp + fn) * (tn + fp)
-        return tuple.__new__(SlidingTally, (log, stop, pairs, counts, 1, 0))  # A third of the time.
+        return _new_tuple(SlidingTally, (log, stop, pairs, counts, 1, 0))

@@ -1,6 +1,7 @@
 """`Rolling` against an accumulator fed only the last rows."""
 
 import pickle
+import warnings
 from collections import deque
 
 import numpy as np
@@ -90,6 +91,15 @@ def test_weights_leave_no_trace():
     assert (report.tp, report.fp, report.tn, report.fn) == tuple(
         map(float, oracles.confusion(last, 0.5))
     )
+
+
+def test_the_scale_warning_lasts_as_long_as_its_row():
+    rolling, warned = se.Rolling(se.BinaryMetrics(), 2), []
+    for score in (0.1, 0.2, 7.0, 0.3, 0.4, -1.0):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            updated(rolling, 1, score).compute()
+        warned.append(len(caught))
+    assert warned == [0, 0, 1, 1, 0, 1]
 
 
 def test_it_says_why_it_cannot_merge():
