@@ -36,11 +36,17 @@ def _rolling(size, our_steps, peer_steps, target=None, weight=None):
 
         def job():
             for y, score in stream:
+                rolling.update(y, score)
+                auc = rolling.compute().roc_auc
+            return auc
+
+        def weighted_job():
+            for y, score in stream:
                 rolling.update(y, score, sample_weight=weight)
                 auc = rolling.compute().roc_auc
             return auc
 
-        return job
+        return job if weight is None else weighted_job
 
     def peer(stream):
         rolling = RollingROCAUC(size)

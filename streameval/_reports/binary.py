@@ -34,7 +34,7 @@ class BinaryReport(PrecisionRecall, Decisions, Calibration):
     _INTERVALS = ("roc_auc", *SHARES)
     _origin: Readable  # At the accumulator's own threshold, where binned counts are exact too.
 
-    def __init__(self, tally: Readable, origin: Readable, logits: bool) -> None:
+    def __init__(self, tally: Readable, origin: Readable, logits: bool = False) -> None:
         fields = self.__dict__
         fields["_tally"], fields["_origin"], fields["_logits"] = tally, origin, logits
 
