@@ -28,6 +28,12 @@ class Unreadable(Exception):
     """DuckDB cannot read the file, or cannot vouch for it."""
 
 
+def can_open(path: str) -> bool:
+    """It loses rows from a pipe, takes any backslash for a separator, and needs names in UTF-8."""
+    whole = os.path.abspath(path)
+    return os.path.isfile(path) and whole.isprintable() and "\\" not in whole.replace(os.sep, "")
+
+
 def read_delimited(path: str, is_gzip: bool, header: Header) -> Iterator[Cells]:
     """The header must be the first row. Blank lines go unseen, so the rows' numbers can be low."""
     source = """read_csv($path, compression=$compression, columns=$columns, delim=$delimiter,

@@ -2,8 +2,9 @@
 
 import os
 import queue
-import sys
 import threading
+
+from streameval._cli.problems import standard_input
 
 LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 16
@@ -17,7 +18,7 @@ class Lines:
         self._partial, self._is_too_long, self._after_return = b"", False, False
         self._is_stopping = False
         # `select` takes no pipes on Windows, and so a thread waits.
-        threading.Thread(target=self._read, args=[sys.stdin.fileno()], daemon=True).start()
+        threading.Thread(target=self._read, args=[standard_input().fileno()], daemon=True).start()
 
     def _read(self, descriptor: int) -> None:
         try:

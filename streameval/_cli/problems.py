@@ -1,7 +1,7 @@
 """What can be wrong with the input, and how the user is told."""
 
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -47,6 +47,12 @@ BAD_WEIGHT = f"a weight must be a number from 0 to {MAX_WEIGHT}. Correct it."
 def path_text(path: str) -> str:
     """Unable to steer a terminal."""
     return path if path.isprintable() else repr(path)
+
+
+def standard_input() -> Any:
+    if sys.stdin is None:
+        raise InputError("standard input is closed. Pipe the rows in.")
+    return sys.stdin
 
 
 def tell(message: str) -> None:

@@ -5,7 +5,6 @@ import gzip
 import io
 import os
 import shutil
-import sys
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,7 +20,7 @@ from streameval._cli.delimited import find_header, read_delimited
 from streameval._cli.json_file import read_json_lines
 from streameval._cli.json_lines import pairs_of
 from streameval._cli.names import all_positions_of
-from streameval._cli.problems import BadRow, InputError, path_text
+from streameval._cli.problems import BadRow, InputError, path_text, standard_input
 from streameval._cli.task import Task
 
 HEAD_LINES = 100
@@ -55,9 +54,8 @@ def open_source(path: str, task: Task, encoding: str) -> Iterator[Source]:
 
 
 def _open(path: str, name: str, task: Task, encoding: str, stack: ExitStack) -> Source:
-    stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    # DuckDB loses rows from a pipe.
-    is_file = path != "-" and os.path.isfile(path)
+    stream: Any = standard_input().buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    is_file = path != "-" and duck.can_open(path)
     if is_gzip := stream.peek(2).startswith(b"\x1f\x8b"):
         stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
     start = stream.peek(4)[:4]

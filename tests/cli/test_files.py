@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+import sys
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -224,6 +225,13 @@ def test_names_and_paths_stay_text(run, need, tmp_path, kind):
     (tmp_path / "label=9" / f"p[1]'.{kind}").write_bytes(content)
     (tmp_path / "label=9" / f"p1'.{kind}").write_bytes(content.replace(b"0.73", b"0.01"))
     assert run("report", f"label=9/p[1]'.{kind}", "--score", name, "--json").values == CLEAN
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any name")
+@pytest.mark.parametrize("name", ["a\\[b].parquet", "\udcff.parquet"], ids=ascii)
+def test_paths_that_duckdb_cannot_take(run, need, tmp_path, name):
+    (tmp_path / name).write_bytes(parquet_bytes(need, [Y, SCORE]))
+    assert run("report", name, "--json").values == CLEAN
 
 
 @pytest.mark.parametrize("content", [table(), lines(), ZIPPED])

@@ -145,6 +145,14 @@ def test_it_serves_lines_as_they_come_and_saves_on_sigterm(run):
     assert se.load("c").compute().overall.to_dict() == EXPECTED
 
 
+@posix_only
+@pytest.mark.parametrize("arguments", [["monitor"], ["report", "-"]])
+def test_closed_input_gets_a_message(run, arguments):
+    with started(*arguments, stdin=None, preexec_fn=lambda: os.close(0)) as process:
+        assert process.wait(60) == 2
+    assert Path("log").read_text() == "Error: standard input is closed. Pipe the rows in.\n"
+
+
 def test_a_kill_leaves_the_last_checkpoint(run):
     with started(
         "monitor", "--checkpoint", "c", "--checkpoint-every", "0.1s", "--refresh", "0.1s"
