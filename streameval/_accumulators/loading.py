@@ -6,7 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from streameval._inputs.column import shown
-from streameval._saving.container import Record, impossible, newer, read_record
+from streameval._saving.container import (
+    Record,
+    impossible,
+    newer,
+    read_record,
+    refusal_is_impossible,
+)
 
 # Every accumulator class, under the name that it is saved as.
 SAVED_KINDS: dict[str, Callable[..., Any]] = {}
@@ -55,7 +61,5 @@ def _build(kind: object, settings: object, depth: int) -> Any:
         else value
         for name, value in settings.items()
     }
-    try:
+    with refusal_is_impossible("settings"):
         return SAVED_KINDS[kind](**arguments)
-    except (TypeError, ValueError) as error:
-        raise impossible(f"its settings are invalid ({shown(str(error))})") from error

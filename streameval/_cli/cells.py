@@ -23,8 +23,6 @@ class Cells(NamedTuple):
     problems: Sequence[Problem] = ()  # The rows that could not even be split into cells.
 
     def only(self, is_kept: NDArray[np.bool_]) -> "Cells":
-        if is_kept.all():
-            return self
         columns = {name: column.filter(is_kept) for name, column in self.columns.items()}
         return Cells(columns, self.rows[is_kept], self.problems)
 

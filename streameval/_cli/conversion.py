@@ -14,7 +14,7 @@ from streameval._cli.number_cells import NumberReader
 from streameval._cli.problems import BAD_WEIGHT, EMPTY, NO_NUMBER, BadRow, Problem
 from streameval._cli.task import Task
 from streameval._inputs.labels import Label
-from streameval._inputs.numbers import MAX_WEIGHT
+from streameval._inputs.numbers import are_weights
 
 
 class Conversion:
@@ -84,10 +84,8 @@ class Conversion:
         return values
 
     def _read_weights(self, name: str) -> None:
-        def is_valid(weights: NDArray[Any]) -> NDArray[np.bool_]:
-            return (weights >= 0) & (weights <= np.float64(MAX_WEIGHT))
-
-        weights = self._arguments["sample_weight"] = self._read_numbers(name, is_valid, BAD_WEIGHT)
+        weights = self._read_numbers(name, are_weights, BAD_WEIGHT)
+        self._arguments["sample_weight"] = weights
         self._is_kept &= weights != 0  # No row, as in the library, whatever else it holds.
 
     def _read_scores(self) -> None:

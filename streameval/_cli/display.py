@@ -14,7 +14,6 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from streameval._cli.pages import page_of
 from streameval._reports.layout import Grid, Page
 
 
@@ -37,7 +36,7 @@ def live_table() -> Iterator[tuple[Callable[[Any, Sequence[str]], None], bool]]:
 
 def _page(report: Any, notes: Sequence[str]) -> Page:
     """The notes lead, since a terminal cuts a long table off."""
-    page = page_of(report)
+    page: Page = report._page()
     return page._replace(title="\n".join([*notes, "", page.title]))
 
 

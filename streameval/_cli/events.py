@@ -13,6 +13,7 @@ from streameval._cli.lines import LONGEST_LINE
 from streameval._cli.names import listed
 from streameval._cli.problems import BAD_WEIGHT, EMPTY, NO_NUMBER, BadRow
 from streameval._cli.task import Task
+from streameval._inputs.classes import mixing_problem
 from streameval._inputs.numbers import MAX_WEIGHT
 
 
@@ -57,7 +58,7 @@ class Events:
 
     def _join(self, name: str, y: Any, score: Any, moment: Any, columns: dict[str, Any]) -> None:
         if score is not None:
-            if isinstance(y, str) != isinstance(score, str) and None not in (y, self._task.pred):
+            if None not in (y, self._task.pred) and mixing_problem(y, score):
                 raise BadRow("its label and prediction mix text and numbers. Give them one type.")
             self._target.predict(name, score, time=moment, **columns)
         if y is not None:

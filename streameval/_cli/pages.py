@@ -3,20 +3,10 @@
 import math
 from typing import Any
 
-from streameval._reports.binary import BinaryReport
-from streameval._reports.binary_page import binary_page
+from streameval._reports.classes_page import MOST_ROWS
 from streameval._reports.layout import Grid, Page, format_name, format_share
 from streameval._reports.sliced import SlicedReport
-from streameval._reports.sliced_page import shown_keys, sliced_page
-
-_MOST_CLASSES = 40
-
-
-def page_of(report: Any) -> Page:
-    """What printing it shows."""
-    if isinstance(report, SlicedReport):
-        return sliced_page(report)
-    return binary_page(report) if isinstance(report, BinaryReport) else report._page()
+from streameval._reports.sliced_page import shown_keys
 
 
 def pages_of(report: Any) -> list[Page]:
@@ -26,13 +16,13 @@ def pages_of(report: Any) -> list[Page]:
         slices = {key: report[key] for key in shown_keys(report)}
         grids = [] if _is_weighted(report) or not slices else [_intervals("slice", slices)]
         overall = own._replace(title=f"Overall: {own.title}")
-        return [page_of(report), *_interval_page(grids), overall, *rest]
-    page = page_of(report)
+        return [report._page(), *_interval_page(grids), overall, *rest]
+    page = report._page()
     if _is_weighted(report) or not report.n:
         return [page]
     rows = [[m, format_share(getattr(report, m)), _interval(report, m)] for m in report._INTERVALS]
     grids = [[["metric", "value", "interval"], *rows]]
-    if 0 < len(classes := getattr(report, "per_class", {})) <= _MOST_CLASSES:
+    if 0 < len(classes := getattr(report, "per_class", {})) <= MOST_ROWS:
         grids.append(_intervals("class", classes))
     return [page, *_interval_page(grids)]
 

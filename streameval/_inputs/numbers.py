@@ -27,9 +27,14 @@ def read_scores(column: Column, *, allow_masked: bool = False) -> NDArray[np.flo
     return scores
 
 
+def are_weights(values: NDArray[Any]) -> NDArray[np.bool_]:
+    # A Python float would be cast to float32 values' type, and overflow.
+    return (values >= 0) & (values <= np.float64(MAX_WEIGHT))
+
+
 def read_weights(column: Column) -> NDArray[np.float64]:
     weights = _floats(column, "weights must be numbers. Convert them to floats.").astype(float)
-    is_valid = (weights >= 0) & (weights <= MAX_WEIGHT)
+    is_valid = are_weights(weights)
     if not is_valid.all():
         column.refuse(
             int(is_valid.argmin()),

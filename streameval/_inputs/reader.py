@@ -107,7 +107,7 @@ class Reader(NamedTuple):
         codes, names = coded
         if names:
             earlier = [] if seen.least_key is None else [seen.least_key]
-            seen = seen._replace(least_key=min(*names, *earlier, names[0]))
+            seen = seen._replace(least_key=min([*names, *earlier]))
         return Coded(codes.repeat(rows.rows) if len(codes) == 1 else codes, names), seen
 
     def times(self, time: Any, rows: Column) -> Times:

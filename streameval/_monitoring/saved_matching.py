@@ -10,13 +10,12 @@ from streameval._inputs.reader import CheckedTimes, Reader
 from streameval._inputs.seen import Seen
 from streameval._inputs.times import LATEST
 from streameval._monitoring.matching import NO_TIME, Counts, Entry, Matching
-from streameval._saving.container import Arrays, require
+from streameval._saving.container import Arrays, refusal_is_impossible, require
 from streameval._saving.masses import narrowest
 from streameval._saving.rows import (
     decode_columns_of_rows,
     decode_names,
     encode_columns_of_rows,
-    refusal_is_impossible,
     split_outputs,
 )
 

@@ -9,6 +9,7 @@ from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
 from streameval._reports.calibration import Calibration
 from streameval._reports.decisions import Decisions
 from streameval._reports.flat import FINER, fit_for_json, under
+from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
 from streameval._reports.ranking import Readable
 from streameval._state.confusion import Confusion, stacked
@@ -183,8 +184,11 @@ class BinaryReport(PrecisionRecall, Decisions, Calibration):
             f"f1={self.f1}, roc_auc={self.roc_auc}, exact={self.exact})"
         )
 
+    def _page(self) -> Page:
+        return binary_page(self)
+
     def __str__(self) -> str:
-        return binary_page(self).as_text()
+        return self._page().as_text()
 
     def _repr_html_(self) -> str:
-        return binary_page(self).as_html()
+        return self._page().as_html()

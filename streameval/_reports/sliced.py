@@ -9,6 +9,7 @@ from streameval._inputs.labels import Label
 from streameval._metrics import averages, bounds
 from streameval._reports.flat import fit_for_json, key_of, under
 from streameval._reports.frozen import Frozen
+from streameval._reports.layout import Page
 from streameval._reports.sliced_page import headline, sliced_page
 
 
@@ -102,8 +103,11 @@ class SlicedReport(Frozen, Mapping[Label, Any]):
     def __repr__(self) -> str:
         return f"SlicedReport(n={self.n}, slices={len(self)})"
 
+    def _page(self) -> Page:
+        return sliced_page(self)
+
     def __str__(self) -> str:
-        return sliced_page(self).as_text()
+        return self._page().as_text()
 
     def _repr_html_(self) -> str:
-        return sliced_page(self).as_html()
+        return self._page().as_html()

@@ -4,7 +4,8 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -55,6 +56,14 @@ def same_encoding(one: tuple[dict[str, Any], Arrays], other: tuple[dict[str, Any
 
 def impossible(problem: object) -> ValueError:
     return ValueError(f"the saved state's content is impossible: {problem}. Save it again.")
+
+
+@contextmanager
+def refusal_is_impossible(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise impossible(f"its {subject} are invalid ({shown(str(error))})") from error
 
 
 def newer(sign: str) -> ValueError:

@@ -6,8 +6,7 @@ import numpy as np
 
 from streameval._inputs.class_index import ClassIndex, ClassList
 from streameval._inputs.classes import names_of, read_classes
-from streameval._inputs.column import shown
-from streameval._saving.container import Arrays, impossible, require, require_arrays
+from streameval._saving.container import Arrays, refusal_is_impossible, require, require_arrays
 from streameval._saving.masses import narrowest, read_masses, require_rows
 from streameval._state.matrix import Cells, MatrixTally
 
@@ -38,10 +37,8 @@ def decode_matrix(arrays: Arrays, rows: int, classes: ClassList) -> MatrixTally:
 def decode_found_classes(saved: Any, index: ClassIndex) -> None:
     """Adds them to an open index."""
     require(isinstance(saved, list), "its classes are missing")
-    try:
+    with refusal_is_impossible("classes"):
         names = list(names_of(read_classes("classes", saved, fewest=0)))
-    except (TypeError, ValueError) as error:
-        raise impossible(f"its classes are invalid ({shown(str(error))})") from error
     is_new = all(type(name) is not float and index.position(name) < 0 for name in names)
     require(is_new and names == sorted(names), "its classes are unsorted, or cannot be found")
     index.add(names)

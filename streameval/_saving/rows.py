@@ -1,29 +1,19 @@
 """Rows as fields and arrays. Loading checks them as `update` does."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streameval._inputs.batch import Batch, Coded
-from streameval._inputs.column import shown
 from streameval._inputs.labels import Label, to_label
 from streameval._inputs.names import name_column, read_names
 from streameval._inputs.reader import Reader
 from streameval._inputs.seen import Seen
-from streameval._saving.container import Arrays, impossible, require
+from streameval._saving.container import Arrays, refusal_is_impossible, require
 from streameval._saving.masses import narrowest, read_row_count
 from streameval._state.sorting import narrowed
-
-
-@contextmanager
-def refusal_is_impossible(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise impossible(f"its {subject} are invalid ({shown(str(error))})") from error
 
 
 def decode_names(saved: Any, noun: str) -> list[Label]:

@@ -7,8 +7,7 @@ from streameval._inputs.column import Column
 from streameval._inputs.labels import to_label
 from streameval._inputs.reader import Reader
 from streameval._inputs.seen import Seen
-from streameval._saving.container import require
-from streameval._saving.rows import refusal_is_impossible
+from streameval._saving.container import refusal_is_impossible, require
 
 
 def decode_seen(saved: Any, reader: Reader, parts: Sequence[Seen]) -> Seen:
