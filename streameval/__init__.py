@@ -4,20 +4,22 @@ The names in ``__all__`` are public. Everything under a leading underscore is in
 """
 
 from streameval._accumulators.binary import BinaryMetrics
+from streameval._accumulators.confusion import ConfusionMatrix
 from streameval._accumulators.loading import from_bytes, load
-from streameval._accumulators.matrix import ConfusionMatrix
 from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._accumulators.multilabel import MultilabelMetrics
-from streameval._accumulators.scale import ScoreScaleWarning
-from streameval._monitoring.join import LabelJoin
+from streameval._accumulators.scores import ScoreScaleWarning
+from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.matching import JoinStats
 from streameval._monitoring.rolling import Rolling
 from streameval._monitoring.sliced import Sliced
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.binary import BinaryReport
+from streameval._reports.columns import MultilabelReport
 from streameval._reports.matrix import ConfusionReport, MulticlassReport
-from streameval._reports.multilabel import MultilabelReport
 from streameval._reports.sliced import SlicedReport
+
+__version__ = "0.1.0"
 
 __all__ = [
     "BinaryMetrics",

@@ -5,23 +5,22 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streameval._inputs import row_ranking
-from streameval._monitoring import matching, shape, slices, store
+from streameval._accumulators import aggregator, buffer, confusion
+from streameval._metrics import averages, within_rows
+from streameval._monitoring import wrapper
 from streameval._state import (
-    bins,
-    blocks,
+    binned,
     columns,
     histogram,
-    matrix_stage,
+    lazy,
+    matrix,
     pairs,
     ranks,
-    run,
+    row_log,
+    runs,
     search,
     sliding,
-    sliding_index,
     sorting,
-    staging,
-    summary,
     threads,
 )
 
@@ -36,36 +35,41 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile("quick")
 
 TINY_LIMITS = [
-    (bins, "JOIN_BINS", 5),
-    (blocks, "SLAB_SCORES", 20),
-    (blocks, "FEWEST_SLAB_ROWS", 3),
-    (columns, "SHORT_BLOCKS", 3),
+    (aggregator.Aggregator, "waiting_bytes", 2000),
+    (averages, "FEW_CLASSES", 1),
+    (binned, "JOIN_BINS", 5),
+    (buffer, "FEW_EVENTS", 2),
+    (buffer, "MOST_CHUNKS", 3),
+    (columns, "FEWEST_SLAB_ROWS", 3),
     (columns, "SAMPLED_COLUMNS", 2),
-    (histogram, "RUN_RATIO", 2),
-    (histogram, "RECENT_LIMIT", 3),
-    (matching, "SPARE_ENTRIES", 1),
-    (ranks, "BLOCK_SCORES", 2),
-    (shape, "BACKLOG_BYTES", 2000),
-    (shape, "LEAST_PART_BYTES", 30),
-    (shape, "MOST_PART_BYTES", 30),
-    (slices, "BACKLOG_BYTES", 300),
-    (sliding, "FEW_STEPS", 3),
-    (sliding_index, "SHORT_WINDOW", 4),
-    (store, "MOST_EVENTS", 3),
-    (matrix_stage, "MATRIX_ROOM", 5),
+    (columns, "SHORT_BLOCK", 3),
+    (columns, "SLAB_SCORES", 20),
+    (confusion.ConfusionTask, "waiting_bytes", 2000),
+    (histogram, "FEW_ROWS", 2),
+    (histogram, "FIRST_REVIEW", 6),
+    (histogram, "MAX_PART_ROOM", 5),
+    (histogram, "MIN_CAPPED_ROOM", 1),
+    (histogram, "MIN_PART_ROOM", 2),
+    (histogram, "SHORT_CHUNK", 3),
+    (lazy, "LARGE_PART", 4),
+    (lazy, "LOOSE_LINKS", 3),
+    (matrix, "MATRIX_PART_ROOM", 3),
+    (matrix, "MATRIX_ROOM", 5),
     (pairs, "SEARCH_BLOCK", 7),
-    (row_ranking, "CACHED_LOGITS", 7),
-    (run, "FOLD_FROM", 2),
-    (search, "MANY_QUERIES", 5),
+    (ranks, "FEWEST_BLOCK_SCORES", 1),
+    (row_log, "LOG_EVENTS", 5),
+    (runs, "FOLD_FROM", 2),
+    (runs, "RECENT_LIMIT", 3),
+    (runs, "RUN_RATIO", 2),
     (search, "FENCE_FROM", 3),
+    (search, "MANY_QUERIES", 5),
     (search, "STRIDE", 2),
+    (sliding, "FETCHED_ROWS", 2),
+    (sliding, "FEW_STEPS", 3),
     (sorting, "BLOCK", 3),
-    (staging, "FIRST_REVIEW", 6),
-    (staging, "MIN_CAPPED_ROOM", 1),
-    (staging, "SMALLEST_CHUNK", 3),
-    (staging, "FEW_ROWS", 2),
-    (summary, "MAX_WAITING_PARTS", 2),
     (threads, "ROWS_PER_THREAD", 12),
+    (within_rows, "CACHED_LOGITS", 7),
+    (wrapper.Wrapper, "waiting_bytes", 3000),
 ]
 
 

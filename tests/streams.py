@@ -69,7 +69,7 @@ def cut_up(rows, random):
 
 def columns_for(accumulator, rows):
     """The keys and times that a wrapper needs: each row's own dictionary, or made of its score."""
-    names = accumulator._reader.keywords if hasattr(accumulator, "_reader") else []
+    names = accumulator._codec.keywords
     drawn = [row[3] if len(row) > 3 else _made_of(row[1]) for row in rows]
     return {name: [columns[name] for columns in drawn] for name in names}
 

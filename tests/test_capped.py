@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streameval as se
 from benchmarks import distributions
-from streameval._state.grid import keys_of
+from streameval._state.binned import keys_of
 from tests import oracles
 from tests.streams import binary_rows, cut_up, feed, filled, seeds, spread_scores, wild_weights
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from streameval._inputs import class_index
+from streameval._inputs import classes as class_limits
 from tests.streams import updated
 
 NAMES = ["cat", "dog", "emu"]
@@ -101,7 +101,7 @@ def test_bad_settings_are_named(settings, error, message):
 
 
 def test_found_classes_have_a_limit(monkeypatch):
-    monkeypatch.setattr(class_index, "MAX_CLASSES", 3)
+    monkeypatch.setattr(class_limits, "MAX_CLASSES", 3)
     matrix = updated(se.ConfusionMatrix(ignore_label=9), [0, 1], [2, 9])
     with pytest.raises(ValueError, match="over 3 classes"):
         matrix.update(3, 0)

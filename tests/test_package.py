@@ -20,6 +20,8 @@ LAYERS = [
     "plot",
     "_cli",
 ]
+# Only type checkers import the last one.
+DEPENDENCIES = ["numpy", "sortedcontainers", "typing_extensions"]
 EXTRAS = {
     "torch": ["torch"],
     "dask": ["dask"],
@@ -62,7 +64,7 @@ def test_imports_point_down_the_layers_and_only_the_outer_ones_need_an_extra():
                     if top == "streameval":
                         assert rest[0] in LAYERS[: level + 1], path
                     else:
-                        assert top in {"numpy", *extra, *sys.stdlib_module_names}, path
+                        assert top in {*DEPENDENCIES, *extra, *sys.stdlib_module_names}, path
 
 
 def test_a_large_read_works_while_python_shuts_down():

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from streameval._state import columns, histogram, search, sorting, threads
-from streameval._state.repeats import estimate_distinct
+from streameval._state import columns, runs, search, sorting, threads
+from streameval._state.histogram import estimate_distinct
 from tests.streams import binary_rows, cut_up, feed, scores, seeds
 
 
@@ -49,18 +49,18 @@ def test_invariants_after_random_operations(limits, rows, random):
             metrics.merge(feed(metrics.empty(), batch, random))
         else:
             feed(metrics, batch, random)
-        tally = metrics.compute()._tally
-        counts = tally.confusion
-        for side, mass in (tally.positives, counts.positives), (tally.negatives, counts.negatives):
+        scored = metrics.compute()._scored
+        histogram, counts = scored.histogram, scored.counts
+        assert histogram.counts_at(0.0)[1] == counts
+        for side, mass in (histogram.positives, counts.positives), (histogram.negatives, counts.negatives):
             assert sum(run.total for run in side.all_runs()) == mass
-            assert len(side.recent) < histogram.RECENT_LIMIT
+            assert len(side.recent) < runs.RECENT_LIMIT
             for older, newer in pairwise(side.runs):
-                assert len(older) > histogram.RUN_RATIO * len(newer)
+                assert len(older) > runs.RUN_RATIO * len(newer)
             for run in side.all_runs():
                 in_order = np.less_equal if run.cumulative is None else np.less
                 assert in_order(run.scores[:-1], run.scores[1:]).all()
-                assert side.lowest <= run.scores.item(0) <= run.scores.item(-1) <= side.highest
-        assert tally.pairs.possible == 2 * counts.positives * counts.negatives
+        assert histogram.pairs.possible == 2 * counts.positives * counts.negatives
 
 
 @pytest.mark.parametrize("repeats", [1, 2, 10, 1000])

@@ -1,123 +1,217 @@
-"""What every accumulator does in the same way: locking, merging, copying and saving."""
+"""The one accumulator, which runs any aggregator. It owns the lock and the shared methods."""
 
+import operator
 import os
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any, Generic, Literal, Self, TypeAlias
 
+from streameval._accumulators.aggregator import Aggregator, Codec, Keywords
+from streameval._accumulators.buffer import RowBuffer, Snapshot
 from streameval._accumulators.loading import SAVED_KINDS, from_bytes
+from streameval._accumulators.scores import warn
 from streameval._inputs.column import shown
-from streameval._saving.container import Arrays, Record, pack_record
-from streameval._saving.files import write_atomically
+from streameval._inputs.labels import KnownLabels
+from streameval._reports.sliced import Report
+from streameval._saving.archive import Record, pack_record, write_atomically
 
-State = TypeVar("State")
+# A step completes a change. It is a call into C, which nothing can interrupt halfway.
+Step: TypeAlias = Callable[[], object]
 
+NO_KEYWORDS: Keywords = MappingProxyType({})
 _STATE_KEY = "streameval"
+_LIVING: "weakref.WeakValueDictionary[int, Accumulator[Any]]" = weakref.WeakValueDictionary()
 
 
-class Accumulator(ABC, Generic[State]):
-    """A subclass supplies its settings and an immutable snapshot of its state.
+class Accumulator(Generic[Report]):
+    """The methods that every accumulator and wrapper has.
 
-    No call holds two accumulators' locks at once, so none can deadlock.
+    A call that raises has changed nothing, and one that is interrupted has happened wholly or
+    not at all. Threads can share an accumulator, and a signal handler can read or save it.
     """
 
-    _saved_as: str
     _why_no_merge: str | None = None
-    _arguments: dict[str, Any]  # As given: None stands for a default.
-    _settings: dict[str, Any]  # With the defaults filled in.
+    _buffer: RowBuffer
+    _lock: "threading.RLock"  # Only calls that change the accumulator take it.
 
-    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+    def __init_subclass__(cls, runs: type[Codec[Any]] | None = None) -> None:
         super().__init_subclass__()
-        if saved_as is not None:
-            cls._saved_as, SAVED_KINDS[saved_as] = saved_as, cls
+        if runs is not None:
+            SAVED_KINDS[runs.name] = cls
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self._lock = threading.Lock()
-        self._configure(arguments)
-        self._restore(self._blank())
+    def __init__(self, aggregator: Aggregator[Any]) -> None:
+        self._start(RowBuffer(aggregator, aggregator.empty(), aggregator.first_known))
 
-    @abstractmethod
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        """Set `_arguments`, `_settings` and whatever follows from them."""
+    def _start(self, buffer: RowBuffer) -> Self:
+        self._buffer, self._lock = buffer, threading.RLock()
+        _LIVING[id(self)] = self
+        return self
 
-    @abstractmethod
-    def _blank(self) -> State:
-        """The state with no rows."""
+    @classmethod
+    def _of(cls, snapshot: Snapshot) -> Self:
+        return cls.__new__(cls)._start(RowBuffer(*snapshot))
 
-    @abstractmethod
-    def _settle(self) -> State:
-        """The state with every row so far. The caller holds the lock."""
+    @property
+    def _codec(self) -> Any:
+        return self._buffer.aggregator
 
-    @abstractmethod
-    def _restore(self, state: State) -> None:
-        """Replace all rows by the state's. The caller holds the lock."""
+    def _known(self) -> KnownLabels:
+        return self._buffer.known
 
-    @abstractmethod
-    def _combine(self, states: Sequence[State]) -> State:
-        """The state with the rows of all, or an error if they do not go together."""
+    def _snapshot(self) -> Snapshot:
+        return self._buffer.snapshot()
 
-    @abstractmethod
-    def _same(self, state: State, other: State) -> bool:
-        """Whether both hold the same rows."""
-
-    @abstractmethod
-    def _encode(self, state: State) -> tuple[dict[str, Any], Arrays]:
-        """The state as JSON fields and arrays, the same for any two equal states."""
-
-    @abstractmethod
-    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> State:
-        """The reverse of `_encode`, or an error if no state can have given these."""
-
-    def _snapshot(self) -> State:
+    def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
+        """Every change goes through here. `prepare` does all that can fail, and changes nothing."""
         with self._lock:
-            return self._settle()
+            while True:
+                version = self._version()
+                steps = prepare(*arguments)
+                # The lock keeps other threads out, but not this thread's own signal handlers.
+                if self._version() == version:
+                    deque(map(operator.call, steps), maxlen=0)  # No Python runs between the steps.
+                    return
+
+    def _version(self) -> tuple[object, ...]:
+        """Differs after any change."""
+        buffer = self._buffer
+        return buffer, len(buffer.chunks)
+
+    def _swap(self, successor: RowBuffer) -> Sequence[Step]:
+        return [partial(setattr, self, "_buffer", successor)]
+
+    def _update(self, y: Any, output: Any, weight: Any, columns: Keywords) -> None:
+        """Plain rows are appended at once, since `_change` would double their cost."""
+        with self._lock:
+            buffer = self._buffer
+            rows = buffer.aggregator.check_plain(y, output, weight, columns, buffer.known)
+            chunks = buffer.chunks
+            if rows is not None and len(chunks) < buffer.most_chunks and self._buffer is buffer:
+                chunks.append(rows)
+            else:
+                self._change(self._adding, y, output, weight, columns)
+
+    def _adding(self, y: Any, output: Any, weight: Any, columns: Keywords) -> Sequence[Step]:
+        buffer = self._buffer
+        aggregator, known = buffer.aggregator, buffer.known
+        if (rows := aggregator.check_plain(y, output, weight, columns, known)) is not None:
+            if len(buffer.chunks) < buffer.most_chunks:
+                return [partial(buffer.chunks.append, rows)]
+            return self._swap(buffer.with_rows(rows, known))
+        batch, known, _ = aggregator.check(y, output, weight, columns, known)
+        if not batch.rows:
+            return []
+        if known == buffer.known and buffer.has_room_for(size := batch.nbytes):
+            buffer.spare_bytes -= size
+            return [partial(buffer.chunks.append, batch.copy())]
+        return self._swap(buffer.with_rows(batch, known))
+
+    def _restoring(self, snapshot: Snapshot) -> Sequence[Step]:
+        codec, state, known = snapshot
+        return self._swap(RowBuffer(self._codec.respelled([codec]), state, known))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        """Replaces all rows by those of an accumulator with the same settings."""
+        self._change(self._restoring, snapshot)
+
+    def _blank(self) -> Snapshot:
+        codec = self._codec
+        return Snapshot(codec, codec.empty(), codec.first_known)
+
+    def compute(self) -> Report:
+        """The report of the rows so far.
+
+        Returns:
+            An immutable report, which later updates never change.
+
+        Warns:
+            ScoreScaleWarning: The scores do not look like what the settings say they are.
+
+        Cost:
+            What counting the rows since the last call costs. It sorts nothing: the first ranking
+            metric that is read does that, for the new rows only.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
+            >>> metrics.compute().recall
+            0.5
+        """
+        buffer = self._buffer
+        aggregator, state = buffer.aggregator, buffer.state()
+        if (warning := aggregator.warning(state)) is not None:
+            warn(warning)
+        report: Report = aggregator.report(state)
+        return report
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes held in arrays and buffers, waiting rows included. O(parts).
+
+        Examples:
+            >>> import numpy as np, streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update(np.zeros(10**6), np.full(10**6, 0.5))
+            >>> metrics.nbytes < 1000
+            True
+        """
+        return self._buffer.nbytes
 
     def merge(self, *others: Self) -> Self:
-        """Add the others' rows to this accumulator and return it. The others do not change.
+        """Adds the others' rows to this accumulator.
 
-        Costs about as much as the rows of all but the largest, now or at the next read.
+        Args:
+            *others: Accumulators of this class and with these settings. They do not change.
 
-        >>> import streameval as se
-        >>> first, second = se.BinaryMetrics(), se.BinaryMetrics()
-        >>> first.update(0, 0.2)
-        >>> second.update(1, 0.9)
-        >>> first.merge(second).compute().roc_auc
-        1.0
+        Returns:
+            This accumulator. For a new one, use `+` or `sum`.
+
+        Raises:
+            TypeError: One is of another class, or this is a `Rolling` or a `LabelJoin`.
+            ValueError: The settings differ, the labels do not go together, or a limit is passed.
+
+        Cost:
+            About as much as the others' rows, now or at the next read.
+
+        Examples:
+            >>> import streameval as se
+            >>> first, second = se.BinaryMetrics(), se.BinaryMetrics()
+            >>> first.update(0, 0.2)
+            >>> second.update(1, 0.9)
+            >>> first.merge(second).compute().roc_auc
+            1.0
         """
         self._require_mergeable()
         for position, other in enumerate(others):
             self._require_alike(other, "merge", f"others[{position}]")
-        states = [other._snapshot() for other in others]
-        with self._lock:
-            self._restore(self._combine([self._settle(), *states]))
-            self._adopt_spelling(others)
+        buffers = [other._buffer.copy() for other in others]
+        self._change(lambda: self._swap(self._buffer.merged(buffers)))
         return self
 
     def _require_mergeable(self) -> None:
         if self._why_no_merge is not None:
-            raise TypeError(f"a {self._saved_as} cannot merge: {self._why_no_merge}")
+            raise TypeError(f"a {self._codec.name} cannot merge: {self._why_no_merge}")
 
-    def _require_alike(self, other: "Accumulator[Any]", action: str, source: str) -> None:
-        if getattr(other, "_saved_as", None) != self._saved_as:
+    def _require_alike(self, other: object, action: str, source: str) -> None:
+        codec = self._codec
+        if not isinstance(other, Accumulator) or other._codec.name != codec.name:
             raise TypeError(
                 f"cannot {action}: {source} is a {type(other).__name__}, not a "
-                f"{self._saved_as}. Pass each accumulator on its own, all of one class."
+                f"{codec.name}. Pass each accumulator on its own, all of one class."
             )
-        for name, value in self._settings.items():
-            if other._settings[name] != value:
-                place, here, there = _first_difference(name, value, other._settings[name])
+        theirs = other._codec.settings
+        for name, value in codec.settings.items():
+            if theirs[name] is not value and theirs[name] != value:
+                place, here, there = _first_difference(name, value, theirs[name])
                 raise ValueError(
                     f"cannot {action}: {place} is {shown(here)} here, but {shown(there)} in "
                     f"{source}. Build both with the same settings, as empty() does."
                 )
-
-    def _adopt_spelling(self, others: Sequence["Accumulator[Any]"]) -> None:
-        """A default that any part spelled out stays so, whatever the order of merging."""
-        for other in others:
-            if other._arguments != self._arguments:
-                given = {name: v for name, v in other._arguments.items() if v is not None}
-                self._configure(self._arguments | given)
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Accumulator):
@@ -129,80 +223,138 @@ class Accumulator(ABC, Generic[State]):
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
 
     def reset(self) -> None:
-        """Forget every row and keep the settings. O(1).
+        """Forgets every row, and keeps the settings.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update(1, 0.9)
-        >>> metrics.reset()
-        >>> metrics.compute().n
-        0
+        Cost:
+            O(1).
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update(1, 0.9)
+            >>> metrics.reset()
+            >>> metrics.compute().n
+            0
         """
-        with self._lock:
-            self._restore(self._blank())
+        self._restore(self._blank())
 
     def empty(self) -> Self:
-        """A new accumulator with the same settings and no rows. O(1), or O(classes) if named.
+        """A new accumulator with the same settings.
 
-        >>> import streameval as se
-        >>> se.BinaryMetrics(threshold=0.9).empty()
-        BinaryMetrics(threshold=0.9)
+        Returns:
+            An accumulator of this class, with no rows.
+
+        Cost:
+            O(1).
+
+        Examples:
+            >>> import streameval as se
+            >>> se.BinaryMetrics(threshold=0.9).empty()
+            BinaryMetrics(threshold=0.9)
         """
-        return type(self)(**self._arguments)
+        return self._of(self._blank())
 
     def copy(self) -> Self:
-        """An independent accumulator with the same rows. Costs what `compute` does.
+        """A new accumulator with the same settings and rows.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> twin = metrics.copy()
-        >>> twin.update(1, 0.9)
-        >>> twin == metrics
-        False
+        Returns:
+            An independent accumulator: a change to either never shows in the other.
+
+        Cost:
+            O(1), since the two share their immutable state. A `LabelJoin` copies its events.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> twin = metrics.copy()
+            >>> twin.update(1, 0.9)
+            >>> twin == metrics
+            False
         """
-        state = self._snapshot()
-        twin = self.empty()
-        twin._restore(state)
-        return twin
+        return self._copy()
+
+    def _copy(self) -> Self:
+        return self.__new__(type(self))._start(self._buffer.copy())
 
     def to_bytes(self) -> bytes:
-        """The whole state with its settings, for `from_bytes`. One sweep of the histogram.
+        """The whole state, with its settings.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics(max_bins=4096)
-        >>> metrics.update([0, 1], [0.2, 0.9])
-        >>> se.from_bytes(metrics.to_bytes()) == metrics
-        True
+        Returns:
+            Bytes for `from_bytes`, which every later release can read.
+
+        Cost:
+            One sweep of the histograms, once their new rows are sorted.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics(max_bins=4096)
+            >>> metrics.update([0, 1], [0.2, 0.9])
+            >>> se.from_bytes(metrics.to_bytes()) == metrics
+            True
         """
-        fields, arrays = self._encode(self._snapshot())
-        return pack_record(Record(self._saved_as, self._saved_arguments(), fields, arrays))
-
-    def _saved_arguments(self) -> dict[str, Any]:
-        return {
-            name: {"kind": value._saved_as, "settings": value._saved_arguments()}
-            if isinstance(value, Accumulator)
-            else value
-            for name, value in self._arguments.items()
-        }
+        codec, state, known = self._snapshot()
+        fields, arrays = codec.encode_whole(state, known)
+        return pack_record(Record(codec.name, codec.saved_arguments(), fields, arrays))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_bytes()` to a file, for `load`. If that fails, the old file stays whole."""
+        """Writes `to_bytes()` to a file, for `load`. If that fails, the old file stays whole.
+
+        Args:
+            path: The file to create or replace.
+
+        Raises:
+            OSError: The file cannot be written.
+            ValueError: The path names something other than a regular file.
+
+        Cost:
+            That of `to_bytes`, and a wait for the disk.
+
+        Examples:
+            >>> import pathlib, tempfile, streameval as se
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     se.BinaryMetrics().save(pathlib.Path(folder, "state"))
+            ...     se.load(pathlib.Path(folder, "state"))
+            BinaryMetrics()
+        """
         write_atomically(path, self.to_bytes())
 
     def state_dict(self) -> dict[str, bytes]:
-        """The state for a checkpoint. It survives `torch.load(weights_only=True)`.
+        """The state, for a training checkpoint.
 
-        >>> import streameval as se
-        >>> metrics, resumed = se.BinaryMetrics(), se.BinaryMetrics()
-        >>> metrics.update(1, 0.9)
-        >>> resumed.load_state_dict(metrics.state_dict())
-        >>> resumed == metrics
-        True
+        Returns:
+            A dictionary for `load_state_dict`. It survives `torch.load(weights_only=True)`.
+
+        Cost:
+            That of `to_bytes`.
+
+        Examples:
+            >>> import streameval as se
+            >>> list(se.BinaryMetrics().state_dict())
+            ['streameval']
         """
         return {_STATE_KEY: self.to_bytes()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Replace all rows by those of a `state_dict()` with the same settings."""
+        """Replaces all rows by the saved ones.
+
+        Args:
+            state_dict: What `state_dict()` returned, for the same class and settings.
+
+        Raises:
+            TypeError: It is no mapping, or is from another class.
+            ValueError: It is foreign or damaged, or its settings differ.
+
+        Cost:
+            That of `from_bytes`.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics, resumed = se.BinaryMetrics(), se.BinaryMetrics()
+            >>> metrics.update(1, 0.9)
+            >>> resumed.load_state_dict(metrics.state_dict())
+            >>> resumed == metrics
+            True
+        """
         if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
             kind = ValueError if isinstance(state_dict, Mapping) else TypeError
             raise kind(
@@ -211,9 +363,7 @@ class Accumulator(ABC, Generic[State]):
             )
         saved = from_bytes(state_dict[_STATE_KEY])
         self._require_alike(saved, "load", "state_dict")
-        with self._lock:
-            self._restore(saved._snapshot())
-            self._adopt_spelling([saved])
+        self._restore(saved._snapshot())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.to_bytes(),)
@@ -227,20 +377,14 @@ class Accumulator(ABC, Generic[State]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Accumulator) or type(other) is not type(self):
             return NotImplemented
-        return self is other or (
-            self._settings == other._settings and self._same(self._snapshot(), other._snapshot())
-        )
-
-    def _shown_arguments(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in self._arguments.items()
-            if value is not None and value is not False and value != ()
-        }
+        if self is other:
+            return True
+        (codec, state, known), theirs = self._snapshot(), other._snapshot()
+        is_alike = codec.settings == theirs.codec.settings and known == theirs.known
+        return is_alike and bool(codec.same(state, theirs.state))
 
     def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in self._shown_arguments().items())
-        return f"{type(self).__name__}({', '.join(given)})"
+        return type(self).__name__ + repr(self._codec).removeprefix(self._codec.name)
 
 
 def require_accumulator(name: str, value: object) -> None:
@@ -263,3 +407,13 @@ def _first_difference(name: str, here: object, there: object) -> tuple[str, obje
                 return f"{name}[{at}]", own, other
         return f"len({name})", len(here), len(there)
     return name, here, there
+
+
+def _renew_locks() -> None:
+    """A forked child has only one thread, so a lock that another one held would never come free."""
+    for accumulator in list(_LIVING.values()):
+        accumulator._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

@@ -1,39 +1,194 @@
-"""The accumulator of a binary task."""
+"""A binary task: each row is positive or negative, and has one score."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import isfinite
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
-from streameval._accumulators.task import TaskAccumulator
-from streameval._inputs.binary import (
-    EVENT_LABELS,
-    EVENT_NUMBERS,
-    BinaryRows,
-    is_event_weight,
-    read_rows,
-    read_short_rows,
-)
-from streameval._inputs.labels import BinaryLabels, Label
-from streameval._inputs.seen import Seen
-from streameval._inputs.settings import read_binary_arguments, with_defaults
-from streameval._inputs.tasks import BinaryTask
+import numpy as np
+
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import NO_KEYWORDS, Accumulator
+from streameval._accumulators.scores import ScoredTask, read_binary_arguments
+from streameval._inputs.arrays import EVENT_LABELS, EVENT_NUMBERS, short_list
+from streameval._inputs.batch import Batch, Event, counted_rows
+from streameval._inputs.column import Column
+from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
+from streameval._inputs.numbers import plain_weight, read_scores, to_float
 from streameval._reports.binary import BinaryReport
-from streameval._saving.container import Arrays
-from streameval._saving.summary import decode_negative, decode_summary, encode_summary
-from streameval._state.staging import Stage
-from streameval._state.summary import Summary, merge_summaries, pool_summaries, same_rows
-from streameval._state.tally import Tally
+from streameval._saving.fields import Arrays, Encoded
+from streameval._saving.histograms import decode_negative, decode_scores, encode_scores
+from streameval._state.counts import MAX_ROWS, Confusion, require_countable
+from streameval._state.exact import ExactHistogram
+from streameval._state.histogram import (
+    BinaryState,
+    Events,
+    ScoredRows,
+    ScoreSorter,
+    SplitRows,
+    same_scores,
+)
+from streameval._state.lazy import Lazy
+from streameval._state.sorting import narrowed
+
+_new = tuple.__new__  # It builds a named tuple in a third of the time.
+# These bits of a float64 are all 0 if it came from a float32.
+_LOW_BITS = (1 << 29) - 1
 
 
-class BinaryState(NamedTuple):
-    parts: Sequence[Summary]  # At least one. A merge may leave several, until they are read.
-    negative: Label | None  # The negative label, once a row has shown it.
+class BinaryTask(ScoredTask[BinaryState]):
+    """In a batch, `y` says whether each row is positive."""
+
+    name = "BinaryMetrics"
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        self._positive = self.settings["pos_label"]
+        self.binary_labels = BinaryLabels(self._positive, arguments["pos_label"] is not None)
+        self.plain_row = self._positive, 0.5
+        self._sorter = ScoreSorter(self.max_bins)
+        self._empty = BinaryState(0, Confusion(), False, Lazy.of(self._sorter, ExactHistogram()))
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        labels, scores = Column.read("y", y), Column.read("score", output)
+        scores.require_shape_of(
+            labels, "Pass one score per label: of two-column probabilities, the positive class's."
+        )
+        labels, scores, weights = counted_rows(labels, scores, weight, self.ignore_label)
+        checked_scores = read_scores(scores)
+        is_positive, known = self.check_labels(labels, known)
+        return Checked(Batch(is_positive, checked_scores, weights), known, labels)
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Event | Batch | None:
+        if type(output) is not float:
+            if type(output) not in EVENT_NUMBERS:
+                return self._check_short_batch(y, output, known) if weight is None else None
+            output = to_float(output) if type(output) is int else float(output)
+        if type(y) not in EVENT_LABELS or not isfinite(output):
+            return None
+        is_positive = _sides(self._positive, known.negative).get(y)
+        weight = 1.0 if weight is None else plain_weight(weight)
+        return (
+            None
+            if is_positive is None or weight is None
+            else (is_positive, output, weight, None, None)
+        )
+
+    def _check_short_batch(self, y: Any, output: Any, known: KnownLabels) -> Event | Batch | None:
+        scores = short_list(output)
+        if not scores or type(scores[0]) is not float:
+            return None
+        if scores is output and set(map(type, scores)) != {float}:  # Only a list can mix types.
+            return None
+        if (
+            not isfinite(sum(scores))
+            or (labels := short_list(y)) is None
+            or len(labels) != len(scores)
+        ):
+            return None
+        if len(scores) == 1:
+            return self.check_plain(labels[0], scores[0], None, NO_KEYWORDS, known)
+        try:
+            is_positive = bytes(itemgetter(*labels)(_sides(self._positive, known.negative)))
+        except (KeyError, TypeError):
+            return None
+        packed = struct.pack(f"{len(scores)}d", *scores)
+        return _new(
+            Batch, (np.frombuffer(is_positive, bool), np.frombuffer(packed), None, None, None)
+        )
+
+    def empty(self) -> BinaryState:
+        return self._empty
+
+    def add(self, state: BinaryState, batch: Batch) -> BinaryState:
+        scores = batch.outputs
+        # Short batches arrive as float64, and must not widen a stream of float32 scores.
+        if scores.itemsize > 4 and scores[:1].view(np.uint64).item() & _LOW_BITS == 0:
+            scores = narrowed(scores)
+        chunk = SplitRows.of(batch.y, scores, batch.weights)
+        return BinaryState(
+            state.rows + len(scores),
+            state.counts.plus(chunk.counts_at(self.threshold)),
+            self.leaves_scale(state.is_off_scale, scores),
+            state.scores.plus(chunk, len(scores)),
+        )
+
+    def add_events(self, state: BinaryState, events: Sequence[Event]) -> BinaryState:
+        rows, counts, is_off_scale, scores = state
+        for is_positive, score, weight, _, _ in events:
+            (tp, fp, tn, fn), mass = counts, 1 if weight == 1.0 else weight
+            if score >= self.threshold:
+                cells = (tp + mass, fp, tn, fn) if is_positive else (tp, fp + mass, tn, fn)
+            else:
+                cells = (tp, fp, tn, fn + mass) if is_positive else (tp, fp, tn + mass, fn)
+            counts = _new(Confusion, cells if weight == 1.0 else map(float, cells))
+            if not 0.0 <= score <= 1.0:
+                is_off_scale = True
+        added = len(events)
+        return _new(
+            BinaryState, (rows + added, counts, is_off_scale, scores.plus(Events(events), added))
+        )
+
+    def merge_filled(self, states: Sequence[BinaryState]) -> BinaryState:
+        rows, counts, are_off, (first, *others) = zip(*states, strict=True)
+        require_countable(sum(rows))
+        total = Confusion._make(map(sum, zip(*counts, strict=True))).uniform()
+        return BinaryState(sum(rows), total, any(are_off), first.merged(others))
+
+    def report(self, state: ScoredRows) -> BinaryReport:
+        return BinaryReport(state, self.threshold, self.logits)
+
+    def warning(self, state: Any) -> str | None:
+        return self.warning_about([state]) if state.is_off_scale else None
+
+    def unsorted(self, state: BinaryState) -> Iterable[Lazy[Any]]:
+        return (state.scores,)
+
+    def nbytes(self, state: BinaryState) -> int:
+        return state.scores.nbytes
+
+    def fullness(self, state: BinaryState) -> float:
+        return state.rows / MAX_ROWS
+
+    def same(self, state: BinaryState, other: BinaryState) -> bool:
+        return same_scores(state, other)
+
+    def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
+        labels = np.array([known.negative, self._positive], object)
+        return labels.take(batch.y.view(np.uint8)), batch.outputs
+
+    def encode(self, state: BinaryState, known: KnownLabels) -> Encoded:
+        fields, arrays = encode_scores(state)
+        negative = known.negative if state.counts.negatives else None
+        return {**fields, "negative_label": negative}, arrays
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[BinaryState, KnownLabels]:
+        (histogram, counts), is_off_scale = decode_scores(
+            fields, arrays, self.threshold, self.max_bins
+        )
+        negative = decode_negative(
+            fields.get("negative_label"),
+            bool(counts.negatives),
+            self.binary_labels,
+            self.ignore_label,
+        )
+        state = BinaryState(histogram.rows, counts, is_off_scale, Lazy.of(self._sorter, histogram))
+        return state, KnownLabels(negative)
 
 
-class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
+@lru_cache(maxsize=256)
+def _sides(positive: Label, negative: Label | None) -> dict[Any, bool]:
+    """Whether each known label is the positive one."""
+    return {positive: True} if negative is None else {positive: True, negative: False}
+
+
+class BinaryMetrics(Accumulator[BinaryReport], runs=BinaryTask):
     """Exact metrics of a binary classifier, over a stream of labels and scores.
 
     Args:
@@ -46,16 +201,20 @@ class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
             and average precision come with bounds that contain the exact value.
         ignore_label: Rows with this label are dropped.
 
-    >>> metrics = BinaryMetrics()
-    >>> metrics.update([0, 0, 1], [0.1, 0.4, 0.35])
-    >>> metrics.update(1, 0.8)
-    >>> metrics.compute().roc_auc
-    0.75
-    """
+    Raises:
+        TypeError: A setting is of the wrong kind.
+        ValueError: A setting is out of range, or `ignore_label` is the positive label.
 
-    _tally: Summary
-    _unmerged: Sequence[Summary]
-    _stage: Stage
+    Cost:
+        4 to 12 bytes for each distinct score, or 32 for each bin.
+
+    Examples:
+        >>> metrics = BinaryMetrics()
+        >>> metrics.update([0, 0, 1], [0.1, 0.4, 0.35])
+        >>> metrics.update(1, 0.8)
+        >>> metrics.compute().roc_auc
+        0.75
+    """
 
     def __init__(
         self,
@@ -66,188 +225,28 @@ class BinaryMetrics(TaskAccumulator[BinaryState], saved_as="BinaryMetrics"):
         max_bins: int | None = None,
         ignore_label: Label | None = None,
     ) -> None:
-        super().__init__(
-            read_binary_arguments(threshold, pos_label, logits, max_bins, ignore_label)
-        )
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        self._arguments, self._settings = arguments, with_defaults(arguments)
-        self._max_bins: int | None = arguments["max_bins"]
-        self._logits: bool = arguments["logits"]
-        self._expects_probabilities = expects_probabilities(arguments)
-        self._labels = BinaryLabels(
-            self._settings["pos_label"], is_declared=arguments["pos_label"] is not None
-        )
+        arguments = read_binary_arguments(threshold, pos_label, logits, max_bins, ignore_label)
+        super().__init__(BinaryTask(arguments))
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
-        """Add one event or a batch. A bad call raises and changes nothing.
-
-        Checks and copies the rows, in amortised O(log n) time each.
+        """Adds one event or a batch.
 
         Args:
             y: True labels: one value, or a list, array, column or tensor of any shape.
             score: Finite scores in the same shape, higher meaning more likely positive.
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
 
-        >>> metrics = BinaryMetrics(pos_label="fraud")
-        >>> metrics.update(["ok", "fraud"], [0.2, 0.9], sample_weight=[10, 1])
-        >>> metrics.compute().total_weight
-        11.0
+        Raises:
+            TypeError: A value is of the wrong kind.
+            ValueError: A shape, label, score or weight is invalid. No row is then added.
+
+        Cost:
+            O(1) a row, or amortised O(log n) when scores repeat or are capped.
+
+        Examples:
+            >>> metrics = BinaryMetrics(pos_label="fraud")
+            >>> metrics.update(["ok", "fraud"], [0.2, 0.9], sample_weight=[10, 1])
+            >>> metrics.compute().total_weight
+            11.0
         """
-        # The two quick paths only ever accept. All they cannot vouch for takes the full
-        # path, which alone learns the negative label and raises errors.
-        if type(score) in EVENT_NUMBERS:
-            if type(y) in EVENT_LABELS and self._add_event(y, score, sample_weight):
-                return
-        elif sample_weight is None:
-            short_rows = read_short_rows(y, score)
-            if short_rows and self._add_short_rows(*short_rows):
-                return
-        self._add_rows(read_rows(y, score, sample_weight, self._settings["ignore_label"]))
-
-    def _add_event(self, y: Label, score: float, weight: Any) -> bool:
-        try:
-            if not isfinite(score):
-                return False
-        except OverflowError:
-            return False
-        if weight is not None and not is_event_weight(weight):
-            return False
-        with self._lock:
-            is_positive = self._is_positive.get(y)
-            if is_positive is None:
-                return False
-            stage = self._stage
-            stage.rows += 1
-            if weight is None or weight == 1:
-                stage.events[is_positive].append(score)
-            else:
-                stage.weighted_events[is_positive].extend((score, weight))
-            if stage.rows >= stage.room:
-                self._review_stage()
-        return True
-
-    def _add_short_rows(self, labels: list[Any], scores: list[float]) -> bool:
-        if len(scores) == 1:  # For one key, `itemgetter` gives no tuple.
-            return type(labels[0]) in EVENT_LABELS and self._add_event(labels[0], scores[0], None)
-        with self._lock:
-            try:
-                is_positive = bytes(itemgetter(*labels)(self._is_positive))
-            except (KeyError, TypeError):
-                return False
-            stage = self._stage
-            stage.add_packed(is_positive, struct.pack(f"{len(scores)}d", *scores))
-            if stage.rows >= stage.room:
-                self._review_stage()
-        return True
-
-    def _add_rows(self, rows: BinaryRows) -> None:
-        with self._lock:
-            is_positive, negative = self._labels.read(rows.y, self._negative)
-            stage = self._stage
-            stage.add_batch(is_positive, rows.scores, rows.weights)
-            if negative != self._negative:
-                self._set_negative(negative)
-            if stage.rows >= stage.room:
-                self._review_stage()
-
-    def compute(self) -> BinaryReport:
-        """An immutable report of every row so far.
-
-        Costs O(log² n) for each row added since the last call. Old rows are not read again.
-        Once `max_bins` has joined scores, new rows also cost one pass over the bins.
-
-        >>> metrics = BinaryMetrics()
-        >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
-        >>> metrics.compute().recall
-        0.5
-        """
-        with self._lock:
-            tally = self._settled_tally()
-            if self._unmerged:
-                tally = self._merged(self._settle())
-                self._tally, self._unmerged = tally, ()
-        if self._expects_probabilities and not tally.lies_within(0.0, 1.0):
-            warn_of_scale(THRESHOLD_REMEDY)
-        return BinaryReport(tally, tally, self._logits)
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes held in arrays, waiting rows included.
-
-        >>> import numpy as np
-        >>> metrics = BinaryMetrics()
-        >>> metrics.update(np.zeros(10**6), np.full(10**6, 0.5))
-        >>> metrics.nbytes < 1000
-        True
-        """
-        with self._lock:
-            return sum(part.nbytes for part in (self._tally, *self._unmerged, self._stage))
-
-    def _task(self) -> BinaryTask:
-        return BinaryTask(self._labels, self._settings["ignore_label"])
-
-    def _seen(self) -> Seen:
-        return Seen(self._negative)
-
-    def _compacted(self, state: BinaryState) -> BinaryState:
-        return BinaryState([self._merged(state)], state.negative)
-
-    def _report(self, state: BinaryState) -> BinaryReport:
-        tally = self._merged(state)
-        return BinaryReport(tally, tally, self._logits)
-
-    def _scale_remedy(self, state: BinaryState) -> str | None:
-        is_off_scale = self._expects_probabilities and not all(
-            part.lies_within(0.0, 1.0) for part in state.parts
-        )
-        return THRESHOLD_REMEDY if is_off_scale else None
-
-    def _review_stage(self) -> None:
-        self._tally, self._stage = self._stage.reviewed(self._tally)
-
-    def _settled_tally(self) -> Summary:
-        if self._stage.rows:
-            self._tally, self._stage = self._stage.settled_into(self._tally), Stage(self._max_bins)
-        return self._tally
-
-    def _set_negative(self, negative: Label | None) -> None:
-        self._negative = negative
-        self._is_positive = {self._labels.positive: True}
-        if negative is not None:
-            self._is_positive[negative] = False
-
-    def _blank(self) -> BinaryState:
-        return BinaryState([Tally(self._settings["threshold"])], None)
-
-    def _settle(self) -> BinaryState:
-        return BinaryState([self._settled_tally(), *self._unmerged], self._negative)
-
-    def _restore(self, state: BinaryState) -> None:
-        (self._tally, *self._unmerged), self._stage = state.parts, Stage(self._max_bins)
-        self._set_negative(state.negative)
-
-    def _combine(self, states: Sequence[BinaryState]) -> BinaryState:
-        negative = self._labels.shared_negative([state.negative for state in states])
-        parts = [part for state in states for part in state.parts]
-        return BinaryState(pool_summaries(parts, self._max_bins), negative)
-
-    def _merged(self, state: BinaryState) -> Summary:
-        return merge_summaries(state.parts, self._max_bins)
-
-    def _same(self, state: BinaryState, other: BinaryState) -> bool:
-        return state.negative == other.negative and same_rows(*map(self._merged, (state, other)))
-
-    def _encode(self, state: BinaryState) -> tuple[dict[str, Any], Arrays]:
-        fields, arrays = encode_summary(self._merged(state))
-        return {**fields, "negative_label": state.negative}, arrays
-
-    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> BinaryState:
-        tally = decode_summary(fields, arrays, self._settings["threshold"], self._max_bins)
-        negative = decode_negative(
-            fields.get("negative_label"),
-            bool(tally.confusion.negatives),
-            self._labels,
-            self._settings["ignore_label"],
-        )
-        return BinaryState([tally], negative)
+        self._update(y, score, sample_weight, NO_KEYWORDS)

@@ -2,28 +2,39 @@
 
 import io
 import os
-from collections.abc import Callable
 from typing import Any
 
+from streameval._accumulators.buffer import Snapshot
 from streameval._inputs.column import shown
-from streameval._saving.container import (
-    Record,
-    impossible,
-    newer,
-    read_record,
-    refusal_is_impossible,
-)
+from streameval._saving.archive import Record, read_record
+from streameval._saving.fields import impossible, newer, refusal_is_impossible
 
-# Every accumulator class, under the name that it is saved as.
-SAVED_KINDS: dict[str, Callable[..., Any]] = {}
-# A join, a window, slices and the accumulator.
+# This has every accumulator class, under the name that it is saved as.
+SAVED_KINDS: dict[str, Any] = {}
+# The deepest nesting is a join, a window, slices and a task.
 _DEEPEST = 4
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Any:
-    """The accumulator that `to_bytes()` wrote, in time and memory that follow the data's size.
+    """The accumulator that `to_bytes()` wrote.
 
-    Raises ValueError if the data is truncated, altered, foreign, newer or impossible.
+    Args:
+        data: What `to_bytes()` returned, in this release or an earlier one.
+
+    Returns:
+        A new accumulator of the saved class, with its settings and rows.
+
+    Raises:
+        TypeError: `data` is not bytes.
+        ValueError: The data is truncated, altered, foreign, newer or impossible.
+
+    Cost:
+        O(n log n) for n saved scores. Memory follows the data's size.
+
+    Examples:
+        >>> import streameval as se
+        >>> se.from_bytes(se.BinaryMetrics(threshold=0.9).to_bytes())
+        BinaryMetrics(threshold=0.9)
     """
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"data is {shown(data)}: it must be bytes. For a path, use load().")
@@ -35,7 +46,28 @@ from_bytes.__module__ = "streameval"
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The accumulator that `save()` wrote. It checks the file as `from_bytes` does."""
+    """The accumulator that `save()` wrote.
+
+    Args:
+        path: The file.
+
+    Returns:
+        A new accumulator of the saved class, with its settings and rows.
+
+    Raises:
+        OSError: The file cannot be read.
+        ValueError: As for `from_bytes`, with the path in the message.
+
+    Cost:
+        As for `from_bytes`.
+
+    Examples:
+        >>> import pathlib, tempfile, streameval as se
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     se.ConfusionMatrix(3).save(pathlib.Path(folder, "state"))
+        ...     se.load(pathlib.Path(folder, "state"))
+        ConfusionMatrix(classes=3)
+    """
     with open(os.fspath(path), "rb") as file:
         try:
             return _rebuild(read_record(file))
@@ -43,14 +75,17 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from error
 
 
+def accumulator_of(snapshot: Snapshot) -> Any:
+    return SAVED_KINDS[snapshot.codec.name]._of(snapshot)
+
+
 def _rebuild(record: Record) -> Any:
-    accumulator = _build(record.kind, record.settings, _DEEPEST)
-    accumulator._restore(accumulator._decode(record.fields, record.arrays))
-    return accumulator
+    codec = _build(record.kind, record.settings, _DEEPEST)._codec
+    return accumulator_of(Snapshot(codec, *codec.decode_whole(record.fields, record.arrays)))
 
 
 def _build(kind: object, settings: object, depth: int) -> Any:
-    """A setting that is a mapping describes a wrapped accumulator."""
+    """The public classes check the settings. One that is a mapping is a wrapped accumulator."""
     if not (isinstance(kind, str) and isinstance(settings, dict) and depth):
         raise impossible("what it wraps is no accumulator")
     if kind not in SAVED_KINDS:

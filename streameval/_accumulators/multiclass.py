@@ -1,44 +1,183 @@
-"""The accumulator of a task in which each row has one class, and a score for every class."""
+"""A task in which each row has one class, and a score for every class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.scale import SOFTMAX_REMEDY, warn_of_scale
-from streameval._accumulators.task import TaskAccumulator
-from streameval._inputs.class_index import ClassIndex
-from streameval._inputs.classes import Positions, names_of
-from streameval._inputs.labels import Label
-from streameval._inputs.multiclass import MulticlassRows, read_multiclass_rows
-from streameval._inputs.row_ranking import classes_ahead, log_odds
-from streameval._inputs.settings import default_threshold, read_multiclass_arguments
-from streameval._inputs.tasks import MulticlassTask
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import NO_KEYWORDS, Accumulator
+from streameval._accumulators.columns import ColumnTask
+from streameval._inputs.batch import Batch, Values, counted_rows
+from streameval._inputs.class_index import DeclaredClasses
+from streameval._inputs.classes import names_of, read_classes
+from streameval._inputs.column import Column
+from streameval._inputs.labels import KnownLabels, Label, read_label_setting
+from streameval._inputs.numbers import read_scores
+from streameval._inputs.settings import read_logits, read_max_bins, read_top_k
+from streameval._metrics.counts import cumulative_shares
+from streameval._metrics.within_rows import classes_ahead, log_odds
 from streameval._reports.matrix import MulticlassReport
-from streameval._saving.columns import (
-    decode_columns,
-    decode_outcomes,
-    encode_columns,
-    require_multiclass,
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    agree,
+    at_most,
+    narrowest,
+    read_row_count,
+    require,
 )
-from streameval._saving.container import Arrays
-from streameval._saving.masses import narrowest, read_row_count
+from streameval._saving.histograms import decode_outcomes, encode_columns
 from streameval._saving.matrix import decode_matrix, encode_matrix
-from streameval._state.blocks import Block, block_of, slabs
-from streameval._state.columns import Columns, Layout, merge_columns
-from streameval._state.matrix import MatrixTally, merge_matrices
-from streameval._state.matrix_stage import MatrixStage
-from streameval._state.run import Masses, same_masses
+from streameval._saving.rows import RowShapes
+from streameval._state.columns import Block, Columns, merge_columns, slabs
+from streameval._state.counts import Masses, pooled, require_countable, unstacked
+from streameval._state.histogram import SortedRows
+from streameval._state.lazy import Lazy
+from streameval._state.matrix import MatrixCounts, listed_margins, merge_matrices, same_matrices
 
 
 class MulticlassState(NamedTuple):
-    matrix: MatrixTally
+    matrix: MatrixCounts
     columns: Columns
-    outcomes: Masses  # The rows by the first k in `top_k` that has their class, then the rest.
-    is_off_scale: bool  # Known apart from the columns, so that `compute` need not sort them.
+    outcomes: Masses  # The rows are counted by the first k in `top_k` that has their class.
+    is_off_scale: bool = False
+
+    @property
+    def rows(self) -> int:
+        return self.matrix.rows
 
 
-class MulticlassMetrics(TaskAccumulator[MulticlassState], saved_as="MulticlassMetrics"):
+class MulticlassTask(ColumnTask[MulticlassState]):
+    """In a batch, `y` holds the position of each row's class."""
+
+    name = "MulticlassMetrics"
+    _OFF_SCALE_REMEDY = (
+        "so they are no probabilities. Pass logits=True if they are logits, or AUC, average "
+        "precision and the curves rank each column as given and not by the softmax. The counts are "
+        "right either way."
+    )
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        classes = self._classes = DeclaredClasses(arguments["classes"], arguments["ignore_label"])
+        super().__init__(arguments, arguments["classes"], classes.count_listed(()))
+        self.shapes = RowShapes(output=(classes.count,))
+        self._top_k: tuple[int, ...] = arguments["top_k"]
+        self._ignored_column = None if classes.ignored == classes.count else classes.ignored
+        # A report's counts come from the matrix. Each column's own are kept only under a cap,
+        # where its bins could not give them exactly.
+        self._counts_columns = self.max_bins is not None
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        labels, scores = self.label_column(y), self.output_column(output)
+        labels.require_shape_of(
+            scores, "Pass one class per row of scores: of one-hot rows, the argmax."
+        )
+        labels, scores, weights = counted_rows(labels, scores, weight, self.ignore_label)
+        checked_scores, _ = self.check_outputs(scores, known)
+        truth, _ = self.check_labels(labels, known)
+        return Checked(Batch(truth, checked_scores, weights), known, labels)
+
+    def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
+        scores = read_scores(outputs, allow_masked=self.logits).reshape(-1, outputs.width)
+        # A row can be wholly masked only if its first class is.
+        if self.logits and -np.inf in scores[:, 0]:
+            is_masked = scores.max(axis=1) == -np.inf
+            if is_masked.any():
+                outputs.refuse(
+                    int(is_masked.argmax()) * outputs.width,
+                    "so is the rest of its row, and one class must stay unmasked. Drop the row.",
+                )
+        return scores, known
+
+    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
+        return self._classes.read(y, known)
+
+    def empty(self) -> MulticlassState:
+        outcomes = np.zeros(len(self._top_k) + 1, np.int64)
+        return MulticlassState(MatrixCounts(), self._no_columns, outcomes)
+
+    def add(self, state: MulticlassState, batch: Batch) -> MulticlassState:
+        matrix, columns, outcomes, is_off_scale = state
+        ignored, predictions = self._ignored_column, []
+        for truth, scores, weights, _, _ in slabs(batch):
+            predictions.append(predicted := scores.argmax(axis=1))
+            ahead = classes_ahead(scores, truth) if self._top_k else np.zeros_like(predicted)
+            ranks = np.searchsorted(self._top_k, ahead, "right")
+            outcomes = outcomes + np.bincount(ranks, weights, len(outcomes))
+            if self.logits:
+                scores = log_odds(scores, predicted)
+            if ignored is not None:
+                scores, truth = np.delete(scores, ignored, axis=1), truth - (truth > ignored)
+            block = Block.of(scores, truth, weights)
+            is_off_scale = self.leaves_scale(is_off_scale, block.scores)
+            columns = columns.with_block(block, self.threshold if self._counts_columns else None)
+        matrix = matrix.with_rows(batch.y, np.concatenate(predictions), batch.weights)
+        return MulticlassState(matrix, columns, outcomes, is_off_scale)
+
+    def merge_filled(self, states: Sequence[MulticlassState]) -> MulticlassState:
+        matrices, columns, outcomes, are_off = zip(*states, strict=True)
+        matrix = merge_matrices(matrices)
+        require_countable(matrix.rows * self._column_settings.width, "scores")
+        return MulticlassState(matrix, merge_columns(columns), np.sum(outcomes, 0), any(are_off))
+
+    def report(self, state: MulticlassState) -> MulticlassReport:
+        shares = cumulative_shares(state.outcomes.tolist())
+        top_k = dict(zip(self._top_k, shares, strict=False))
+        return MulticlassReport(
+            state.matrix, self._classes, state.columns, self._column_settings, top_k
+        )
+
+    def unsorted(self, state: MulticlassState) -> Iterable[Lazy[Any]]:
+        return state.matrix.unsorted, state.columns.histograms
+
+    def nbytes(self, state: MulticlassState) -> int:
+        return state.matrix.nbytes + state.columns.nbytes
+
+    def same(self, state: MulticlassState, other: MulticlassState) -> bool:
+        return same_matrices(state.matrix, other.matrix, self._classes) and super().same(
+            state, other
+        )
+
+    def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
+        return self._classes.labels(batch.y.tolist()), batch.outputs
+
+    def encode(self, state: MulticlassState, known: KnownLabels) -> Encoded:
+        columns, arrays = encode_columns(self._each(state.columns))
+        fields, cells = encode_matrix(state.matrix, self._classes)
+        return {**fields, "columns": columns}, arrays | cells | {
+            "outcomes": narrowest(state.outcomes)
+        }
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MulticlassState, KnownLabels]:
+        rows = read_row_count(fields)
+        decoded, is_off_scale, arrays = self._decode_columns(fields, arrays)
+        outcomes = decode_outcomes(arrays, len(self._top_k) + 1, rows)
+        matrix = decode_matrix(fields, arrays, self._classes)
+        self._require_consistent(decoded, matrix, outcomes)
+        columns = self._columns_of(decoded, self._counts_columns)
+        return MulticlassState(matrix, columns, outcomes, is_off_scale), KnownLabels()
+
+    def _require_consistent(
+        self, columns: Sequence[SortedRows], matrix: MatrixCounts, outcomes: Masses
+    ) -> None:
+        """Every column has every row, and its positives are those of its class in the matrix."""
+        rows, overall, total = matrix.rows, pooled(matrix.margins), outcomes.sum().item()
+        fits = type(total) is type(overall.positives) and agree(total, overall.positives, rows)
+        fits &= (agree if 1 in self._top_k else at_most)(overall.tp, outcomes.item(0), rows)
+        require(fits, "its top-k counts disagree with its matrix")
+        margins = unstacked(listed_margins(matrix, self._classes))
+        for (histogram, held), expected in zip(columns, margins, strict=True):
+            fits = histogram.rows == rows and type(held.total) is type(total)
+            fits &= agree(held.total, total, rows) and agree(
+                held.positives, expected.positives, rows
+            )
+            require(fits, "a column's counts disagree with its matrix")
+
+
+class MulticlassMetrics(Accumulator[MulticlassReport], runs=MulticlassTask):
     """Exact metrics of a multiclass classifier, over a stream of labels and rows of scores.
 
     Args:
@@ -50,18 +189,21 @@ class MulticlassMetrics(TaskAccumulator[MulticlassState], saved_as="MulticlassMe
         ignore_label: Rows with this label are dropped. If it names a column, that column is
             no class, and predicting it is a miss.
 
-    >>> metrics = MulticlassMetrics(["cat", "dog", "fox"], top_k=[2])
-    >>> metrics.update(["cat", "dog"], [[0.7, 0.2, 0.1], [0.5, 0.4, 0.1]])
-    >>> metrics.update("fox", [0.1, 0.1, 0.8])
-    >>> report = metrics.compute()
-    >>> report.per_class["cat"].precision, report.top_k_accuracy[2], report.macro.roc_auc
-    (0.5, 1.0, 1.0)
-    """
+    Raises:
+        TypeError: A setting is of the wrong kind.
+        ValueError: A setting is out of range, or the classes' names repeat or mix types.
 
-    _stage: MatrixStage
-    _columns: Columns
-    _outcomes: Masses
-    _is_off_scale: bool
+    Cost:
+        The memory of one `BinaryMetrics` for each class.
+
+    Examples:
+        >>> metrics = MulticlassMetrics(["cat", "dog", "fox"], top_k=[2])
+        >>> metrics.update(["cat", "dog"], [[0.7, 0.2, 0.1], [0.5, 0.4, 0.1]])
+        >>> metrics.update("fox", [0.1, 0.1, 0.8])
+        >>> report = metrics.compute()
+        >>> report.per_class["cat"].precision, report.top_k_accuracy[2], report.macro.roc_auc
+        (0.5, 1.0, 1.0)
+    """
 
     def __init__(
         self,
@@ -72,147 +214,36 @@ class MulticlassMetrics(TaskAccumulator[MulticlassState], saved_as="MulticlassMe
         max_bins: int | None = None,
         ignore_label: Label | None = None,
     ) -> None:
-        super().__init__(read_multiclass_arguments(classes, logits, top_k, max_bins, ignore_label))
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        self._arguments = self._settings = arguments
-        self._logits: bool = arguments["logits"]
-        self._top_k: tuple[int, ...] = arguments["top_k"]
-        index = self._index = ClassIndex(arguments["classes"], arguments["ignore_label"])
-        is_column = index.ignored is not None and index.size == len(names_of(arguments["classes"]))
-        self._ignored_column = index.ignored if is_column else None
-        columns = index.size - (index.ignored is not None)
-        self._layout = Layout(
-            columns, default_threshold(self._logits), arguments["max_bins"], self._logits
-        )
+        declared = read_classes("classes", classes, fewest=2)
+        arguments = {
+            "classes": declared,
+            "logits": read_logits(logits),
+            "top_k": read_top_k(top_k, len(names_of(declared))),
+            "max_bins": read_max_bins(max_bins),
+            "ignore_label": read_label_setting("ignore_label", ignore_label),
+        }
+        super().__init__(MulticlassTask(arguments))
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
-        """Add one event or a batch, in amortised O(log n) a score. A bad call changes nothing.
+        """Adds one event or a batch.
 
         Args:
             y: True classes: one value, or a list, array, column or tensor of any shape.
             score: That shape, and then a last axis with one score per class.
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
 
-        >>> import numpy as np
-        >>> metrics = MulticlassMetrics(5, logits=True, ignore_label=-100)
-        >>> metrics.update([[4, 2, -100]], np.zeros((1, 3, 5)))  # (batch, time, classes)
-        >>> metrics.compute().n
-        2
+        Raises:
+            TypeError: A value is of the wrong kind.
+            ValueError: A shape, label, score or weight is invalid. No row is then added.
+
+        Cost:
+            O(1) a score, or amortised O(log n) when scores repeat or are capped.
+
+        Examples:
+            >>> import numpy as np
+            >>> metrics = MulticlassMetrics(5, logits=True, ignore_label=-100)
+            >>> metrics.update([[4, 2, -100]], np.zeros((1, 3, 5)))  # (batch, time, classes)
+            >>> metrics.compute().n
+            2
         """
-        settings = self._settings
-        rows = read_multiclass_rows(
-            y, score, sample_weight, settings["classes"], self._logits, settings["ignore_label"]
-        )
-        with self._lock:
-            (truth,) = self._index.read(rows.y)
-        if not len(truth):
-            return
-        blocks, outcomes = self._summarise(rows, truth)
-        is_off_scale = not self._logits and any(
-            block.scores.min() < 0 or block.scores.max() > 1 for block in blocks
-        )
-        with self._lock:
-            rest = (
-                self._columns.with_blocks(blocks),
-                self._outcomes + outcomes,
-                self._is_off_scale or bool(is_off_scale),
-            )
-            self._stage.add_batch(truth, rows.predicted, rows.weights, self._index.size)
-            self._columns, self._outcomes, self._is_off_scale = rest
-
-    def _summarise(self, rows: MulticlassRows, truth: Positions) -> tuple[list[Block], Masses]:
-        """The scores to rank, and the rows' top-k outcomes."""
-        ignored = self._ignored_column
-        true_columns = truth if ignored is None else truth - (truth > ignored)
-        true_columns = true_columns.astype(np.min_scalar_type(self._layout.columns))
-        blocks, outcomes = [], np.zeros(len(truth), np.intp)
-        for slab in slabs(*rows.scores.shape):
-            scores = rows.scores[slab]
-            if self._top_k:
-                ahead = classes_ahead(scores, truth[slab])
-                outcomes[slab] = np.searchsorted(self._top_k, ahead, "right")
-            if self._logits:
-                scores = log_odds(scores, rows.predicted[slab])
-            if ignored is not None:
-                scores = np.delete(scores, ignored, axis=1)
-            blocks.append(block_of(scores, true_columns, rows.weights, slab))
-        return blocks, np.bincount(outcomes, rows.weights, len(self._top_k) + 1)
-
-    def compute(self) -> MulticlassReport:
-        """An immutable report of every row so far. O(classes), plus what the new rows' counts cost.
-
-        New scores are sorted when a ranking metric is first read, and only once.
-
-        >>> metrics = MulticlassMetrics(2)
-        >>> metrics.update([0, 1], [[0.9, 0.1], [0.6, 0.4]])
-        >>> report = metrics.compute()
-        >>> report.accuracy, report.per_class[1].roc_auc
-        (0.5, 1.0)
-        """
-        state = self._snapshot()
-        warn_of_scale(self._scale_remedy(state))
-        return self._report(state)
-
-    def _task(self) -> MulticlassTask:
-        settings = self._settings
-        return MulticlassTask(settings["classes"], self._logits, settings["ignore_label"])
-
-    def _scale_remedy(self, state: MulticlassState) -> str | None:
-        return SOFTMAX_REMEDY if state.is_off_scale else None
-
-    def _report(self, state: MulticlassState) -> MulticlassReport:
-        matrix, columns, outcomes, _ = state
-        classes = self._index.snapshot()
-        return MulticlassReport(matrix, classes, columns, self._top_k, outcomes.tolist())
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes held in arrays, waiting rows included."""
-        with self._lock:
-            return self._stage.nbytes + self._columns.nbytes
-
-    def _blank(self) -> MulticlassState:
-        outcomes = np.zeros(len(self._top_k) + 1, np.int64)
-        return MulticlassState(MatrixTally(), Columns(self._layout), outcomes, False)
-
-    def _settle(self) -> MulticlassState:
-        matrix = self._stage.settled()
-        return MulticlassState(matrix, self._columns, self._outcomes, self._is_off_scale)
-
-    def _restore(self, state: MulticlassState) -> None:
-        stage = MatrixStage(state.matrix)
-        self._stage, self._columns, self._outcomes, self._is_off_scale = stage, *state[1:]
-
-    def _combine(self, states: Sequence[MulticlassState]) -> MulticlassState:
-        matrices, columns, outcomes, is_off_scale = zip(*states, strict=True)
-        largest, *rest = sorted(matrices, key=lambda matrix: matrix.nbytes, reverse=True)
-        return MulticlassState(
-            merge_matrices(largest, [(matrix, None) for matrix in rest]),
-            merge_columns(columns),
-            np.sum(outcomes, axis=0),
-            any(is_off_scale),
-        )
-
-    def _same(self, state: MulticlassState, other: MulticlassState) -> bool:
-        return (
-            same_masses(state.outcomes, other.outcomes)
-            and state.matrix.cells().same_as(other.matrix.cells())
-            and state.columns.same_as(other.columns)
-        )
-
-    def _encode(self, state: MulticlassState) -> tuple[dict[str, Any], Arrays]:
-        columns, arrays = encode_columns(state.columns)
-        arrays |= encode_matrix(state.matrix, self._index.snapshot())
-        arrays["outcomes"] = narrowest(state.outcomes)
-        return {"rows": state.matrix.rows, "columns": columns}, arrays
-
-    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> MulticlassState:
-        rows = read_row_count(fields)
-        columns, arrays = decode_columns(fields.get("columns"), arrays, self._layout)
-        outcomes = decode_outcomes(arrays, len(self._top_k) + 1, rows)
-        classes = self._index.snapshot()
-        matrix = decode_matrix(arrays, rows, classes)
-        require_multiclass(columns, matrix, classes.order(), outcomes, 1 in self._top_k)
-        is_off_scale = not (self._logits or columns.lies_within(0.0, 1.0))
-        return MulticlassState(matrix, columns, outcomes, is_off_scale)
+        self._update(y, score, sample_weight, NO_KEYWORDS)

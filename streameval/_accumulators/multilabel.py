@@ -1,41 +1,158 @@
-"""The accumulator of a task in which each row has any number of labels."""
+"""A task in which each row has any number of labels, each with its own score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval._accumulators.scale import THRESHOLD_REMEDY, expects_probabilities, warn_of_scale
-from streameval._accumulators.task import TaskAccumulator
-from streameval._inputs.classes import names_of
-from streameval._inputs.labels import Label
-from streameval._inputs.multilabel import MARKS, read_multilabel_rows
-from streameval._inputs.seen import Seen
-from streameval._inputs.settings import read_multilabel_arguments, with_defaults
-from streameval._inputs.tasks import MultilabelTask
-from streameval._reports.multilabel import MultilabelReport
-from streameval._saving.columns import (
-    decode_columns,
-    decode_outcomes,
-    encode_columns,
-    require_multilabel,
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import NO_KEYWORDS, Accumulator
+from streameval._accumulators.columns import ColumnTask
+from streameval._accumulators.scores import read_binary_arguments
+from streameval._inputs.batch import Batch, counted_rows
+from streameval._inputs.classes import names_of, read_class_axis, read_classes
+from streameval._inputs.column import Column
+from streameval._inputs.labels import KnownLabels, Label, matches
+from streameval._inputs.numbers import read_scores
+from streameval._reports.columns import MultilabelReport
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    at_most,
+    narrowest,
+    read_row_count,
+    require,
+    require_arrays,
 )
-from streameval._saving.container import Arrays, require_arrays
-from streameval._saving.masses import narrowest, read_row_count
-from streameval._saving.summary import decode_negative
-from streameval._state.blocks import IGNORED, block_of, slabs
-from streameval._state.columns import Columns, Layout, merge_columns
-from streameval._state.run import Masses, same_masses
+from streameval._saving.histograms import decode_negative, decode_outcomes, encode_columns
+from streameval._saving.rows import RowShapes
+from streameval._state.columns import IGNORED, Block, Columns, merge_columns, slabs
+from streameval._state.counts import Masses, reach, require_countable
+from streameval._state.histogram import SortedRows
+from streameval._state.lazy import Lazy
 
 
 class MultilabelState(NamedTuple):
-    columns: Columns
     rows: int
-    outcomes: Masses  # The rows with every label right, and the rest.
-    negative: Label | None  # 0 or -1, once a cell has shown it.
+    columns: Columns
+    outcomes: Masses  # These are the rows with every label right, and the rest.
+    is_off_scale: bool = False
 
 
-class MultilabelMetrics(TaskAccumulator[MultilabelState], saved_as="MultilabelMetrics"):
+class MultilabelTask(ColumnTask[MultilabelState]):
+    """In a batch, `y` holds a mark for each cell, and an ignored cell has the score 0."""
+
+    name = "MultilabelMetrics"
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self._names = names_of(arguments["labels"])
+        super().__init__(arguments, arguments["labels"], len(self._names))
+        self.shapes = RowShapes(y=(len(self._names),), output=(len(self._names),))
+
+    def label_column(self, y: Any) -> Column:
+        return read_class_axis("y", y, self._declared)
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        rows, scores = self.label_column(y), self.output_column(output)
+        scores.require_shape_of(
+            rows._replace(has_class_axis=False), "Pass one score per cell of y."
+        )
+        rows, scores, weights = counted_rows(rows, scores, weight, self.ignore_label)
+        labels, cells = rows, None
+        if (
+            self.ignore_label is not None
+            and (gaps := matches(rows.values, self.ignore_label)).any()
+        ):
+            cells = (~gaps).nonzero()[0]
+            labels, scores = rows.as_cells().keep(cells), scores.as_cells().keep(cells)
+
+        def as_grid(values: NDArray[Any], in_gaps: int) -> NDArray[Any]:
+            if cells is not None:
+                values, counted = np.full(len(rows.values), in_gaps, values.dtype), values
+                values[cells] = counted
+            return values.reshape(-1, rows.width)
+
+        outputs = as_grid(read_scores(scores), 0)
+        is_positive, known = self.check_labels(labels, known)
+        marks = as_grid(is_positive.view(np.uint8), IGNORED)
+        return Checked(Batch(marks, outputs, weights), known, rows)
+
+    def empty(self) -> MultilabelState:
+        return MultilabelState(0, self._no_columns, np.zeros(2, np.int64))
+
+    def add(self, state: MultilabelState, batch: Batch) -> MultilabelState:
+        rows, columns, outcomes, is_off_scale = state
+        for marks, scores, weights, _, _ in slabs(batch):
+            # A cell is wrong if just one of its mark and its prediction is 1. A gap's mark is 2.
+            is_wrong = (marks + reach(scores, self.threshold) == 1).any(axis=1)
+            outcomes = outcomes + np.bincount(is_wrong, weights, 2)
+            block = Block.of(scores, marks, weights)
+            is_off_scale = self.leaves_scale(is_off_scale, block.scores)
+            columns = columns.with_block(block, self.threshold)
+        return MultilabelState(rows + batch.rows, columns, outcomes, is_off_scale)
+
+    def merge_filled(self, states: Sequence[MultilabelState]) -> MultilabelState:
+        rows, columns, outcomes, are_off = zip(*states, strict=True)
+        require_countable(sum(sum(part.counts.rows.tolist()) for part in columns), "scores")
+        return MultilabelState(sum(rows), merge_columns(columns), np.sum(outcomes, 0), any(are_off))
+
+    def report(self, state: MultilabelState) -> MultilabelReport:
+        rows, columns, outcomes, _ = state
+        return MultilabelReport(
+            self._names, columns, self._column_settings, rows, outcomes.tolist()
+        )
+
+    def unsorted(self, state: MultilabelState) -> Iterable[Lazy[Any]]:
+        return (state.columns.histograms,)
+
+    def nbytes(self, state: MultilabelState) -> int:
+        return state.columns.nbytes
+
+    def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
+        return np.array([known.negative, 1, self.ignore_label], object)[batch.y], batch.outputs
+
+    def encode(self, state: MultilabelState, known: KnownLabels) -> Encoded:
+        each = self._each(state.columns)
+        columns, arrays = encode_columns(each)
+        negative = known.negative if any(column.counts.negatives for column in each) else None
+        fields = {"rows": state.rows, "negative_label": negative, "columns": columns}
+        return fields, arrays | {"outcomes": narrowest(state.outcomes)}
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MultilabelState, KnownLabels]:
+        rows = read_row_count(fields)
+        decoded, is_off_scale, arrays = self._decode_columns(fields, arrays)
+        outcomes = decode_outcomes(arrays, 2, rows)
+        require_arrays(arrays, ())
+        self._require_consistent(decoded, rows, outcomes)
+        has_negatives = any(column.counts.negatives for column in decoded)
+        negative = decode_negative(
+            fields.get("negative_label"), has_negatives, self.binary_labels, self.ignore_label
+        )
+        columns = self._columns_of(decoded, with_counts=True)
+        return MultilabelState(rows, columns, outcomes, is_off_scale), KnownLabels(negative)
+
+    def _require_consistent(
+        self, columns: Sequence[SortedRows], rows: int, outcomes: Masses
+    ) -> None:
+        """Every row has a cell, or without gaps all of them, and every wrong row a wrong cell."""
+        total, wrong = outcomes.sum().item(), outcomes.item(1)
+        errors = [column.counts.fp + column.counts.fn for column in columns]
+        fewest = rows if self.ignore_label is None else 0
+        fits = (
+            all(fewest <= column.rows <= rows for column in columns)
+            and sum(column.rows for column in columns) >= rows
+            and any(column.counts.weighted for column in columns) == isinstance(total, float)
+            and all(at_most(column.counts.total, total, rows) for column in columns)
+            and at_most(max(errors), wrong, rows)
+            and at_most(wrong, sum(errors), rows + len(errors))
+        )
+        require(fits, "its columns' counts disagree with its rows")
+
+
+class MultilabelMetrics(Accumulator[MultilabelReport], runs=MultilabelTask):
     """Exact metrics of several binary labels per row, each with its own score.
 
     Args:
@@ -46,14 +163,20 @@ class MultilabelMetrics(TaskAccumulator[MultilabelState], saved_as="MultilabelMe
         max_bins: Caps each label's memory. AUC and average precision then come with bounds.
         ignore_label: Cells of `y` with this value are dropped.
 
-    >>> metrics = MultilabelMetrics(["news", "sport"])
-    >>> metrics.update([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.3]])
-    >>> report = metrics.compute()
-    >>> report.accuracy, report.hamming_loss, report.per_class["sport"].roc_auc
-    (0.5, 0.25, 1.0)
-    """
+    Raises:
+        TypeError: A setting is of the wrong kind.
+        ValueError: A setting is out of range, or the labels' names repeat or mix types.
 
-    _state: MultilabelState
+    Cost:
+        The memory of one `BinaryMetrics` for each label.
+
+    Examples:
+        >>> metrics = MultilabelMetrics(["news", "sport"])
+        >>> metrics.update([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.3]])
+        >>> report = metrics.compute()
+        >>> report.accuracy, report.hamming_loss, report.per_class["sport"].roc_auc
+        (0.5, 0.25, 1.0)
+    """
 
     def __init__(
         self,
@@ -64,122 +187,30 @@ class MultilabelMetrics(TaskAccumulator[MultilabelState], saved_as="MultilabelMe
         max_bins: int | None = None,
         ignore_label: Label | None = None,
     ) -> None:
-        super().__init__(
-            read_multilabel_arguments(labels, threshold, logits, max_bins, ignore_label)
-        )
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        self._arguments, self._settings = arguments, with_defaults(arguments)
-        self._expects_probabilities = expects_probabilities(arguments)
-        self._names = names_of(arguments["labels"])
-        self._layout = Layout(
-            len(self._names),
-            self._settings["threshold"],
-            arguments["max_bins"],
-            arguments["logits"],
-        )
+        arguments = read_binary_arguments(threshold, None, logits, max_bins, ignore_label)
+        del arguments["pos_label"]
+        declared = read_classes("labels", labels, fewest=1)
+        super().__init__(MultilabelTask({"labels": declared, **arguments}))
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
-        """Add one event or a batch, in amortised O(log n) a score. A bad call changes nothing.
+        """Adds one event or a batch.
 
         Args:
             y: Whether each label applies, with the labels along the last axis.
             score: Finite scores in the same shape.
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
 
-        >>> metrics = MultilabelMetrics(3, ignore_label=-1)
-        >>> metrics.update([1, 0, -1], [0.9, 0.2, float("nan")])
-        >>> metrics.compute().accuracy
-        1.0
+        Raises:
+            TypeError: A value is of the wrong kind.
+            ValueError: A shape, label, score or weight is invalid. No row is then added.
+
+        Cost:
+            O(1) a score, or amortised O(log n) when scores repeat or are capped.
+
+        Examples:
+            >>> metrics = MultilabelMetrics(3, ignore_label=-1)
+            >>> metrics.update([1, 0, -1], [0.9, 0.2, float("nan")])
+            >>> metrics.compute().accuracy
+            1.0
         """
-        rows = read_multilabel_rows(
-            y, score, sample_weight, self._settings["labels"], self._settings["ignore_label"]
-        )
-        if not len(rows.scores):
-            return
-        # A Python float would be rounded to float32 scores' precision.
-        is_predicted = rows.scores >= np.float64(self._layout.threshold)
-        with self._lock:
-            state = self._state
-            is_positive, negative = MARKS.read(rows.y, state.negative)
-            is_wrong = np.any(rows.as_grid(is_predicted != is_positive, False), axis=1)
-            marks = rows.as_grid(is_positive.view(np.uint8), IGNORED)
-            scores = rows.as_grid(rows.scores, 0)
-            blocks = [block_of(scores[at], marks, rows.weights, at) for at in slabs(*rows.shape)]
-            self._state = MultilabelState(
-                state.columns.with_blocks(blocks),
-                state.rows + len(scores),
-                state.outcomes + np.bincount(is_wrong, rows.weights, 2),
-                negative,
-            )
-
-    def compute(self) -> MultilabelReport:
-        """An immutable report of every row so far. Each label costs what a binary task's does.
-
-        >>> metrics = MultilabelMetrics(2)
-        >>> metrics.update([1, 1], [0.9, 0.2])
-        >>> metrics.compute().micro.recall
-        0.5
-        """
-        with self._lock:
-            state = self._state
-            state.columns.summaries()
-        warn_of_scale(self._scale_remedy(state))
-        return self._report(state)
-
-    def _task(self) -> MultilabelTask:
-        return MultilabelTask(self._settings["labels"], self._settings["ignore_label"])
-
-    def _seen(self) -> Seen:
-        return Seen(self._state.negative)
-
-    def _scale_remedy(self, state: MultilabelState) -> str | None:
-        is_off_scale = self._expects_probabilities and not state.columns.lies_within(0.0, 1.0)
-        return THRESHOLD_REMEDY if is_off_scale else None
-
-    def _report(self, state: MultilabelState) -> MultilabelReport:
-        columns, rows, outcomes, _ = state
-        return MultilabelReport(self._names, columns, rows, outcomes.tolist())
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes held in arrays, waiting rows included."""
-        return self._state.columns.nbytes
-
-    def _blank(self) -> MultilabelState:
-        return MultilabelState(Columns(self._layout), 0, np.zeros(2, np.int64), None)
-
-    def _settle(self) -> MultilabelState:
-        return self._state
-
-    def _restore(self, state: MultilabelState) -> None:
-        self._state = state
-
-    def _combine(self, states: Sequence[MultilabelState]) -> MultilabelState:
-        columns, rows, outcomes, negatives = zip(*states, strict=True)
-        negative = MARKS.shared_negative(negatives)
-        return MultilabelState(
-            merge_columns(columns), sum(rows), np.sum(outcomes, axis=0), negative
-        )
-
-    def _same(self, state: MultilabelState, other: MultilabelState) -> bool:
-        return (
-            (state.rows, state.negative) == (other.rows, other.negative)
-            and same_masses(state.outcomes, other.outcomes)
-            and state.columns.same_as(other.columns)
-        )
-
-    def _encode(self, state: MultilabelState) -> tuple[dict[str, Any], Arrays]:
-        columns, arrays = encode_columns(state.columns)
-        arrays["outcomes"] = narrowest(state.outcomes)
-        return {"rows": state.rows, "negative_label": state.negative, "columns": columns}, arrays
-
-    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> MultilabelState:
-        rows, ignore_label = read_row_count(fields), self._settings["ignore_label"]
-        columns, arrays = decode_columns(fields.get("columns"), arrays, self._layout)
-        outcomes = decode_outcomes(arrays, 2, rows)
-        require_arrays(arrays, ())
-        require_multilabel(columns, rows, outcomes, has_gaps=ignore_label is not None)
-        has_negatives = any(summary.confusion.negatives for summary in columns.summaries())
-        negative = decode_negative(fields.get("negative_label"), has_negatives, MARKS, ignore_label)
-        return MultilabelState(columns, rows, outcomes, negative)
+        self._update(y, score, sample_weight, NO_KEYWORDS)

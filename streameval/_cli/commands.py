@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from streameval._accumulators.scale import ScoreScaleWarning
+from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.monitor_settings import Settings
 from streameval._cli.options import (
     OUTPUT_FILE,

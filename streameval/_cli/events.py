@@ -13,7 +13,7 @@ from streameval._cli.lines import LONGEST_LINE
 from streameval._cli.names import listed
 from streameval._cli.problems import BAD_WEIGHT, EMPTY, NO_NUMBER, BadRow
 from streameval._cli.task import Task
-from streameval._inputs.classes import mixing_problem
+from streameval._inputs.labels import mixing_problem
 from streameval._inputs.numbers import MAX_WEIGHT
 
 
@@ -25,7 +25,7 @@ class Events:
     ) -> None:
         self._target, self._task, self._id, self._time = target, task, id_column, time_column
         self._outputs, self._labels = task.outputs, task.label_rule()
-        self._labels.resume(target._seen())
+        self._labels.resume(target._known())
         own = [name for name in (id_column, time_column) if name is not None]
         wanted = list(dict.fromkeys([*task.columns, *own]))
         self._records = JsonRecords(wanted, need_all=id_column is None)

@@ -13,10 +13,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from streameval._reports.binary import BinaryReport
-from streameval._reports.flat import FINER
+from streameval._reports.columns import MultilabelReport
 from streameval._reports.layout import Page, format_share
-from streameval._reports.multilabel import MultilabelReport
 from streameval._reports.sliced import SlicedReport
+from streameval._reports.table import keys_of_view
 from streameval.plot import calibration, confusion_matrix, pr, roc, scores, thresholds
 
 # As many as there are colours.
@@ -49,7 +49,7 @@ img { width: 100%; }
 def html_page(report: Any, pages: Sequence[Page], notes: Sequence[str]) -> str:
     overall = report.overall if isinstance(report, SlicedReport) else report
     finer = [
-        [name, format_share(getattr(overall, name))] for name in FINER if hasattr(overall, name)
+        [name, format_share(getattr(overall, name))] for name in keys_of_view(overall, "finer")
     ]
     if finer:
         estimates = [] if overall.exact else ["These are estimates from bins."]

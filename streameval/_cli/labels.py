@@ -7,10 +7,8 @@ from decimal import Decimal
 
 from streameval._cli.names import listed, loosely
 from streameval._cli.problems import EMPTY, BadRow
-from streameval._inputs.classes import mixing_problem
 from streameval._inputs.column import shown
-from streameval._inputs.labels import BinaryLabels, Label, to_label
-from streameval._inputs.seen import Seen
+from streameval._inputs.labels import BinaryLabels, KnownLabels, Label, mixing_problem, to_label
 
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}([.,][0-9]{0,40})?([eE][+-]?[0-9]{1,2})?")
 _TRUTHS = {"true": 1, "false": 0}
@@ -60,8 +58,8 @@ class LabelRule:
     def learn(self, label: Label) -> None:
         """Of a row that counts."""
 
-    def resume(self, seen: Seen) -> None:
-        for label in (seen.negative, seen.least_class):
+    def resume(self, known: KnownLabels) -> None:
+        for label in (known.negative, known.least_class):
             if label is not None:
                 self.learn(label)
 

@@ -21,7 +21,7 @@ from streameval._cli.problems import BadRow, InputError, Problem, path_text, tel
 from streameval._cli.status import join_note, window_note
 from streameval._cli.task import Task
 from streameval._inputs.times import SECOND, clock, format_time, to_seconds
-from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.matching import NO_TIME
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.layout import format_count
@@ -96,7 +96,7 @@ class Monitor:
     def _stream_time(self) -> int | None:
         if not isinstance(self.target, LabelJoin):
             return self._window._latest()
-        return None if (now := self.target._matcher.now) == NO_TIME else now
+        return self.target._stream_time()
 
     def _now(self) -> int:
         now = self._stream_time() if self._settings.replay else None

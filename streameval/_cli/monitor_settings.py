@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from streameval._inputs.times import SECOND, to_seconds
-from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
 
 # The default step is the longest of these that cuts the window into enough panes.

@@ -11,7 +11,7 @@ import click
 from streameval._cli.outputs import Outputs
 from streameval._cli.requirements import Requirement
 from streameval._cli.task import Task
-from streameval._inputs.numbers import MIN_BINS
+from streameval._inputs.settings import MIN_BINS
 from streameval._inputs.times import read_duration
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from streameval._accumulators.scale import ScoreScaleWarning
+from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.lookalikes import lookalike_notes
 from streameval._cli.pages import pages_of
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.requirements import Requirement
-from streameval._saving.files import write_atomically
+from streameval._saving.archive import write_atomically
 
 _OFF_SCALE = (
     "Some scores lie outside [0, 1]. Pass --logits if they are logits, or with one score column "

@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-from streameval._reports.classes_page import MOST_ROWS
+from streameval._reports.classes import MOST_ROWS
 from streameval._reports.layout import Grid, Page, format_name, format_share
-from streameval._reports.sliced import SlicedReport
-from streameval._reports.sliced_page import shown_keys
+from streameval._reports.sliced import SlicedReport, shown_keys
 
 
 def pages_of(report: Any) -> list[Page]:

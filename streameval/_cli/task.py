@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from streameval._accumulators.binary import BinaryMetrics
-from streameval._accumulators.matrix import ConfusionMatrix
+from streameval._accumulators.confusion import ConfusionMatrix
 from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._cli.labels import DeclaredClasses, FoundClasses, LabelRule, TwoLabels, parse_label
 from streameval._inputs.labels import Label

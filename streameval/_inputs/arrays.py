@@ -2,6 +2,7 @@
 
 import sys
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 
 # Up to here, Python's own loops check a batch faster than a round of NumPy calls.
 SHORT_BATCH = 64
+# A single value of one of these types needs no conversion through NumPy.
+EVENT_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+EVENT_LABELS = EVENT_NUMBERS | {bool, str, np.bool_, np.str_, np.int8, np.uint8}
+
+_PLAIN_TYPES = frozenset({bool, int, float, str})
 
 
 def to_numpy(name: str, value: Any, with_times: bool = False) -> NDArray[Any]:
@@ -41,7 +47,7 @@ def to_plain(value: Any) -> Any:
     if value is None or type(value) in _PLAIN_TYPES:
         return value
     if isinstance(value, str):
-        return str.__str__(value)  # The text itself, even of an enum member.
+        return str.__str__(value)  # This gives the text itself, even of an enum member.
     if isinstance(value, np.timedelta64):  # NumPy calls it an integer.
         return Unusable(value)
     if isinstance(value, int | np.integer | np.bool_):
@@ -67,9 +73,6 @@ class Unusable:
         return repr(self.value)
 
 
-_PLAIN_TYPES = frozenset({bool, int, float, str})
-
-
 def short_list(value: Any) -> list[Any] | None:
     """The unchecked items of a short `(n,)` or `(n, 1)` batch, or None for anything else."""
     kind = type(value)
@@ -88,7 +91,7 @@ def short_list(value: Any) -> list[Any] | None:
             return [value.tolist()]
         if shape[1:] == (1,) and shape[0] <= SHORT_BATCH:
             return [row[0] for row in value.tolist()]
-    except RuntimeError:  # Such as a sparse tensor, which `to_numpy` will name.
+    except RuntimeError:  # A sparse tensor raises this, and `to_numpy` will explain it.
         pass
     return None
 
@@ -102,13 +105,13 @@ def _convert(value: Any) -> NDArray[Any]:
     if isinstance(value, list | tuple | str):
         if value and _needs_converting(value[0]):
             value = [_convert(item) for item in value]
-        array = np.asarray(value)
-        # The numbers in a list with any text would become text.
-        return np.array(value, object) if array.dtype.kind in "US" else array
+        return _from_list(value)
+    if _is_from("polars", "Series", value) and not value.dtype.is_numeric():
+        value = value.to_numpy()  # `np.asarray` would pad all text to the longest.
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
     if _is_from("pyarrow", "Scalar", value):
-        return _convert([value.as_py()]).squeeze(0)  # Text would become its bytes.
+        return _convert([value.as_py()]).squeeze(0)  # NumPy would read text as bytes.
     if _is_from("pyarrow", "Table", value):
         return np.column_stack([_convert(column) for column in value.columns])
     if _is_from("pyarrow", "ChunkedArray", value) and value.null_count:
@@ -116,8 +119,21 @@ def _convert(value: Any) -> NDArray[Any]:
         return np.array(value.to_pylist(), object)
     array = np.asarray(value)
     if array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0]):
-        return _convert(array.tolist())  # A column with a list in each cell.
+        return _convert(array.tolist())  # The column has a list in each cell.
     return array
+
+
+def _from_list(value: Any) -> NDArray[Any]:
+    """Keeps text as objects. NumPy would pad it to the longest, and turn numbers into text too."""
+    items, depth = [value], 0
+    while (types := set(map(type, items))) and types <= {list, tuple}:
+        items, depth = items[0] if len(items) == 1 else list(chain.from_iterable(items)), depth + 1
+    if any(issubclass(kind, str | bytes) for kind in types) and types.isdisjoint({list, tuple}):
+        objects = np.array(value, object)
+        if objects.ndim == depth:  # Otherwise its rows differ in length, which NumPy will say.
+            return objects
+    array = np.asarray(value)
+    return np.array(value, object) if array.dtype.kind in "US" else array
 
 
 def _needs_converting(item: object) -> bool:
@@ -130,5 +146,5 @@ def _is_row(value: object) -> bool:
 
 
 def _is_from(library: str, class_name: str, value: object) -> bool:
-    """No value can be of a library that nobody has imported."""
+    """Never imports the library: if nobody has imported it, the value cannot come from it."""
     return isinstance(value, getattr(sys.modules.get(library), class_name, ()))

@@ -1,65 +1,104 @@
-"""Checked rows in arrays that no caller holds, which any part of a wrapper is sure to accept."""
+"""Checked rows: a batch of them in columns, or a single event in a tuple."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import count
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, count, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.labels import Label
+from streameval._inputs.column import Column
+from streameval._inputs.labels import Label, matches
+from streameval._inputs.numbers import read_weights
 
-# One checked row of a binary task: y, score, weight, key and time.
-Event: TypeAlias = tuple[Label, float, float, Label | None, int | None]
+# One row, with the fields of a `Batch` in the same order. Its weight is never None.
+Event: TypeAlias = tuple[Any, Any, float, Label | None, int | None]
+Weights: TypeAlias = NDArray[np.float64] | None
+
+# An event takes its tuple, its score and a list's pointer.
+EVENT_BYTES = 112
 
 
-class Coded(NamedTuple):
-    """Row i has the value `names[codes[i]]`."""
+class Coded:
+    """A column with few distinct values: row i has the value `names[codes[i]]`.
 
-    codes: NDArray[np.integer[Any]]
-    names: Sequence[Label]
+    It has those methods of an array that a `Batch` uses.
+    """
+
+    __slots__ = ("codes", "names")
+
+    def __init__(self, codes: NDArray[np.integer[Any]], names: Sequence[Any]) -> None:
+        self.codes, self.names = codes, names
 
     @classmethod
-    def of(cls, values: Sequence[Label]) -> "Coded":
+    def of(cls, values: Sequence[Any]) -> "Coded":
+        """The names are in the order of their first appearance."""
         codes = dict(zip(dict.fromkeys(values), count()))
-        if 1 < len(codes) < 256:
+        if 1 < len(codes) < 256:  # Building bytes is twice as quick as `fromiter`.
             return cls(np.frombuffer(bytes(itemgetter(*values)(codes)), np.uint8), list(codes))
         dtype = np.min_scalar_type(len(codes))
         return cls(np.fromiter(map(codes.__getitem__, values), dtype, len(values)), list(codes))
+
+    @classmethod
+    def joined(cls, columns: Sequence["Values"]) -> "Coded":
+        parts = [part if isinstance(part, Coded) else cls.of(part.tolist()) for part in columns]
+        merged = cls.of([name for part in parts for name in part.names])
+        starts = accumulate((len(part.names) for part in parts), initial=0)
+        codes = [merged.codes[at:].take(p.codes) for at, p in zip(starts, parts, strict=False)]
+        return cls(np.concatenate(codes), merged.names)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice) -> "Coded":
+        """Drops the unused names once they must outnumber the rest."""
+        part = Coded(self.codes[rows], self.names)
+        return part if len(self.names) <= 2 * len(part) else Coded.of(part.tolist())
 
     @property
     def nbytes(self) -> int:
         return self.codes.nbytes + sum(map(sys.getsizeof, self.names)) + 8 * len(self.names)
 
-    def values(self) -> NDArray[Any]:
-        return np.fromiter(self.names, object, len(self.names)).take(self.codes)
+    def take(self, rows: NDArray[np.intp], axis: int = 0) -> "Coded":
+        return Coded(self.codes.take(rows), self.names)
 
-    def take(self, rows: NDArray[np.intp]) -> "Coded":
-        """Lets go of unused names once they must outnumber the rest."""
-        taken = Coded(self.codes[rows], self.names)
-        if len(self.names) <= 2 * len(rows):
-            return taken
-        return Coded.of([self.names[code] for code in taken.codes.tolist()])
+    def copy(self) -> "Coded":
+        return Coded(self.codes.copy(), self.names)
+
+    def tolist(self) -> list[Any]:
+        return list(map(self.names.__getitem__, self.codes.tolist()))
+
+
+Values: TypeAlias = NDArray[Any] | Coded
+
+# What the tuple of a batch and the headers of its arrays take, beside their data.
+_BATCH_BYTES = 330
 
 
 class Batch(NamedTuple):
-    """Rows lie along the first axis. Weights are None if they are all 1."""
+    """Rows along the first axis, which their aggregator is sure to accept.
 
-    y: NDArray[Any]
-    outputs: NDArray[Any]  # Scores, or predicted labels.
-    weights: NDArray[np.float64] | None = None
+    The task decides what `y` and `outputs` hold. A batch can share memory with the caller's
+    arrays, so whoever keeps its rows must copy them.
+    """
+
+    y: Any
+    outputs: Any  # These are scores, or predicted classes.
+    weights: Weights = None  # None stands for a weight of 1 in every row.
     keys: Coded | None = None
     times: NDArray[np.int64] | None = None
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "Batch":
-        y, scores, weights, keys, times = zip(*events, strict=True)
+        y, outputs, weights, keys, times = zip(*events, strict=True)
+        is_binary = type(y[0]) is bool
         return cls(
-            compact_labels(np.array(y, object)),
-            np.array(scores),
-            None if set(weights) == {1} else np.array(weights),
+            np.frombuffer(bytes(y), bool) if is_binary else Coded.of(y),
+            np.frombuffer(array("d", outputs)) if is_binary else Coded.of(outputs),
+            None if weights.count(1.0) == len(weights) else np.array(weights),
             None if keys[0] is None else Coded.of(keys),
             None if times[0] is None else np.array(times, np.int64),
         )
@@ -70,63 +109,98 @@ class Batch(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self if column is not None)
+        return sum([column.nbytes for column in self if column is not None], _BATCH_BYTES)
+
+    def events(self) -> Iterator[Event]:
+        """The rows without their keys and times."""
+        weights = repeat(1.0) if self.weights is None else self.weights.tolist()
+        return zip(self.y.tolist(), self.outputs.tolist(), weights, repeat(None), repeat(None))
+
+    def copy(self) -> "Batch":
+        return Batch._make([None if column is None else column.copy() for column in self])
 
     def take(self, rows: NDArray[np.intp]) -> "Batch":
-        """A copy, so that a few rows do not keep the whole batch alive."""
-        y, outputs, weights, keys, times = self
-        return Batch(
-            y.take(rows, axis=0),
-            outputs.take(rows, axis=0),
-            None if weights is None else weights[rows],
-            None if keys is None else keys.take(rows),
-            None if times is None else times[rows],
-        )
+        return Batch._make([None if column is None else column.take(rows, 0) for column in self])
+
+    def cut(self, start: int, stop: int) -> "Batch":
+        """A view of those rows."""
+        rows = slice(start, stop)
+        return Batch._make([None if column is None else column[rows] for column in self])
 
     def split(self, groups: NDArray[np.integer[Any]]) -> Iterator[tuple[int, "Batch"]]:
-        """The rows of each group that has any, in their order. Groups are numbered from 0."""
-        # NumPy sorts narrow integers by radix.
-        order = groups.astype(np.min_scalar_type(groups.max()), copy=False).argsort(kind="stable")
-        sizes = np.bincount(groups)
-        stops = sizes.cumsum()
-        for group in sizes.nonzero()[0].tolist():
-            yield group, self.take(order[stops[group] - sizes[group] : stops[group]])
+        """Each group's number and its rows, in their order. No group's number is negative."""
+        groups = groups.astype(np.min_scalar_type(groups.max()), copy=False)
+        order = groups.argsort(kind="stable")  # On narrow integers, this is a radix sort.
+        ascending = groups[order]
+        edges = [0, *((ascending[1:] != ascending[:-1]).nonzero()[0] + 1).tolist(), len(order)]
+        ordered = self if len(edges) == 2 else self.take(order)
+        for start, stop in pairwise(edges):
+            yield ascending.item(start), ordered.cut(start, stop).normalised()
+
+    def same_as(self, other: "Batch") -> bool:
+        """Whether both hold the same rows in the same order, whatever their columns' types."""
+        own, theirs = (
+            [None if column is None else column.tolist() for column in batch.normalised()]
+            for batch in (self, other)
+        )
+        return own == theirs
+
+    def normalised(self) -> "Batch":
+        """With no weights if all are 1, as may be so in a part of a weighted batch."""
+        if self.weights is None:
+            return self
+        return self._replace(weights=unless_all_one(self.weights))
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     y, outputs, weights, keys, times = zip(*batches, strict=True)
-    filled = (np.ones(batch.rows) if batch.weights is None else batch.weights for batch in batches)
     return Batch(
         _joined(y),
         _joined(outputs),
-        None if all(part is None for part in weights) else np.concatenate(list(filled)),
-        None if keys[0] is None else _joined_codes(keys),
+        join_weights(weights, map(len, y)),
+        None if keys[0] is None else Coded.joined(keys),
         None if times[0] is None else np.concatenate(times),
     )
 
 
-def compact_labels(labels: NDArray[Any]) -> NDArray[Any]:
-    """A copy in little memory: as bytes if they fit, and with one object for each text."""
-    if labels.dtype.kind in "OU":
-        coded = Coded.of(labels.reshape(-1).tolist())
-        if not all(isinstance(name, int) and abs(name) < 128 for name in coded.names):
-            return coded.values().reshape(labels.shape)
-        return np.array(coded.names, np.int8).take(coded.codes).reshape(labels.shape)
-    with np.errstate(invalid="ignore"):
-        narrow = labels.astype(np.int8)
-    return narrow if (narrow == labels).all() else labels.copy()
+def join_weights(parts: Sequence[Weights], lengths: Iterable[int]) -> Weights:
+    if all(part is None for part in parts):
+        return None
+    sized = zip(parts, lengths, strict=True)
+    return np.concatenate([np.ones(length) if part is None else part for part, length in sized])
 
 
-def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """As objects if their kinds differ: a large integer beside floats would be rounded."""
-    is_alike = len({array.dtype.kind for array in arrays}) == 1
-    return np.concatenate(arrays, dtype=None if is_alike else object)
+def _joined(columns: Sequence[Any]) -> Values:
+    return Coded.joined(columns) if Coded in map(type, columns) else np.concatenate(columns)
 
 
-def _joined_codes(parts: Sequence[Coded]) -> Coded:
-    merged = Coded.of([name for part in parts for name in part.names])
-    starts = np.cumsum([0, *(len(part.names) for part in parts)]).tolist()
-    codes = [merged.codes[start:].take(p.codes) for start, p in zip(starts, parts, strict=False)]
-    return Coded(np.concatenate(codes), merged.names)
+def counted_rows(
+    y: Column, outputs: Column, weight: object, ignore_label: Label | None
+) -> tuple[Column, Column, Weights]:
+    """Drops the ignored and weightless rows, and checks the weights but nothing else."""
+    weight_column = None if weight is None else Column.read("sample_weight", weight)
+    if weight_column is not None and weight_column.shape:
+        weight_column.require_shape_of(y, "Pass one weight per row, or a single number.")
+
+    if ignore_label is not None and (is_ignored := matches(y.values, ignore_label)).any():
+        if y.width > 1:
+            is_ignored = np.all(is_ignored.reshape(-1, y.width), axis=1)
+        kept = (~is_ignored).nonzero()[0]
+        y, outputs = y.keep(kept), outputs.keep(kept)
+        if weight_column is not None and weight_column.shape:
+            weight_column = weight_column.keep(kept)
+
+    if weight_column is None:
+        return y, outputs, None
+    weights = np.broadcast_to(read_weights(weight_column), y.rows)
+    if not weights.all():
+        kept = weights.nonzero()[0]
+        y, outputs, weights = y.keep(kept), outputs.keep(kept), weights[kept]
+    return y, outputs, unless_all_one(weights)
+
+
+def unless_all_one(weights: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Rows of weight 1 count as unweighted, so that a mask keeps the counts exact integers."""
+    return None if (weights == 1).all() else weights

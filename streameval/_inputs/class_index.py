@@ -1,192 +1,203 @@
-"""Each label's position among a task's classes."""
+"""Turns labels into the keys that a confusion matrix counts by, and keys back into labels.
 
-import sys
-from collections.abc import Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
+A declared class's key is its position. A class that is found in the rows is its own key.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count, repeat
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.classes import MAX_CLASSES, Declared, Positions, mixing_problem
+from streameval._inputs.batch import Coded, Values
+from streameval._inputs.classes import Declared, names_of
 from streameval._inputs.column import Column, shown
-from streameval._inputs.labels import Label, label_at
+from streameval._inputs.keys import plain_key
+from streameval._inputs.labels import (
+    KnownLabels,
+    Label,
+    are_plain,
+    label_at,
+    mixing_problem,
+    to_label,
+)
+
+
+class DeclaredClasses:
+    """A fixed list of classes.
+
+    `ignore_label` has a position too, since a model can predict it. That position follows the
+    classes, unless the label is one of them.
+    """
+
+    def __init__(self, declared: Declared, ignore_label: Label | None) -> None:
+        self._names, self._ignore_label = names_of(declared), ignore_label
+        self.count = len(self._names)
+        # Classes that were declared as a count are their own positions, and need no table.
+        self._numbered = declared if isinstance(declared, int) else 0
+        named = () if isinstance(declared, int) else declared
+        self._positions: dict[Label, int] = dict(zip(named, count()))
+        if ignore_label is not None and self.key(ignore_label) is None:
+            self._positions[ignore_label] = self.count
+        self.ignored = None if ignore_label is None else self.key(ignore_label)
+        self._key_type = np.min_scalar_type(self.count)
+        self._table = _table_of_small_integers(named)
+
+    def key(self, label: Any, known: KnownLabels | None = None) -> int | None:
+        """The position of one plain value, or None if it has none."""
+        if isinstance(label, _NUMBERS) and 0 <= label < self._numbered and label % 1 == 0:
+            return int(label)
+        return self._positions.get(label)
+
+    def read(self, column: Column, known: KnownLabels) -> tuple[NDArray[Any], KnownLabels]:
+        """Each row's position, or an error that names the first label without one."""
+        integers = _as_integers(column.values)
+        if integers is not None:
+            highest = _highest_unsigned(integers)
+            if highest < self._numbered:
+                return integers.astype(self._key_type), known
+            if highest < len(self._table) and (found := self._table.take(integers)).min() >= 0:
+                return found.astype(self._key_type), known
+        coded = Coded.of(column.values.tolist())
+        positions = list(map(self.key if self._numbered else self._positions.get, coded.names))
+        if None in positions:
+            at = int((coded.codes == positions.index(None)).argmax())
+            _class_at(column, at)
+            listed = f"0 to {self.count - 1}" if self._numbered else shown(self.listed(()))
+            column.refuse(
+                at,
+                f"it is none of the classes, {listed}. "
+                "Declare it in classes, or drop such rows with ignore_label.",
+            )
+        return np.array(positions, self._key_type).take(coded.codes), known
+
+    def labels(self, keys: Iterable[Any]) -> list[Any]:
+        return [self._ignore_label if key == self.ignored else self._names[key] for key in keys]
+
+    def listed(self, keys: Iterable[Any]) -> tuple[Label, ...]:
+        """The classes that a report lists: all but `ignore_label`, whichever keys have rows."""
+        return tuple(name for name in self._names if name != self._ignore_label)
+
+    def count_listed(self, keys: Iterable[Any]) -> int:
+        return self.count - (self.ignored is not None and self.ignored < self.count)
+
+    def numbers(self, keys: Collection[Any], present: Iterable[Any]) -> NDArray[np.intp]:
+        """Each key's place among the listed classes. `ignore_label` comes after them all."""
+        positions = np.fromiter(keys, np.intp, len(keys))
+        if self.ignored is None:
+            return positions
+        last = self.count_listed(present)
+        return np.where(positions == self.ignored, last, positions - (positions > self.ignored))
+
+    def keys_at(self, numbers: NDArray[np.intp]) -> list[int]:
+        """The reverse of `numbers`."""
+        if self.ignored is not None:
+            is_ignored = numbers == self.count_listed(())
+            numbers = np.where(is_ignored, self.ignored, numbers + (numbers >= self.ignored))
+        keys: list[int] = numbers.tolist()
+        return keys
+
+
+class FoundClasses:
+    """Any labels that the rows bring, as long as they are all text or all whole numbers."""
+
+    def __init__(self, ignore_label: Label | None) -> None:
+        self.ignored = ignore_label
+
+    def key(self, label: Any, known: KnownLabels) -> Label | None:
+        """One plain value's key, or None unless it is valid and leaves `known` as it is."""
+        return plain_key(label, known.least_class)
+
+    def read(self, column: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
+        """Each row's label, or an error that names the first one that cannot be a class."""
+        example, integers = known.least_class, _as_integers(column.values)
+        if (
+            integers is not None
+            and not isinstance(example, str)
+            and (highest := _highest_unsigned(integers)) < 1 << 63
+        ):
+            narrow = integers.astype(np.min_scalar_type(highest))
+            # Most streams number their classes from 0, and then need no search for the smallest.
+            if example is not None and example <= 0:
+                return narrow, known
+            if (smallest := int(narrow.min())) != self.ignored:
+                return narrow, _with_class(known, smallest)
+        coded = Coded.of(column.values.tolist())
+        if self.ignored in coded.names or not are_plain(coded.names, example):
+            coded = Coded(coded.codes, self._checked_names(column, coded, example))
+        classes = [name for name in coded.names if name != self.ignored]
+        return coded, _with_class(known, min(classes)) if classes else known
+
+    def _checked_names(self, column: Column, coded: Coded, example: Label | None) -> list[Any]:
+        names = list(map(to_label, coded.names))
+        for code, name in enumerate(names):
+            if name is not None and name == self.ignored:
+                continue
+            example = name if example is None else example
+            if name is None or example is None or isinstance(name, float):
+                _class_at(column, int((coded.codes == code).argmax()))
+            elif problem := mixing_problem(name, example):
+                column.refuse(int((coded.codes == code).argmax()), problem)
+        return names
+
+    def labels(self, keys: Iterable[Any]) -> list[Any]:
+        return list(keys)
+
+    def listed(self, keys: Iterable[Any]) -> tuple[Label, ...]:
+        """The classes that a report lists: those keys in order, without `ignore_label`."""
+        return tuple(sorted(key for key in keys if key != self.ignored))
+
+    def count_listed(self, keys: Iterable[Any]) -> int:
+        return sum(key != self.ignored for key in keys)
+
+    def numbers(self, keys: Collection[Any], present: Iterable[Any]) -> NDArray[np.intp]:
+        """Each key's place among the classes that are present. Any other comes after them all."""
+        places = dict(zip(self.listed(present), count()))
+        return np.fromiter(map(places.get, keys, repeat(len(places))), np.intp, len(keys))
+
+
+ClassIndex: TypeAlias = DeclaredClasses | FoundClasses
 
 _NUMBERS = (int, float, np.integer)
 
 
-class ClassList(NamedTuple):
-    """A `ClassIndex` at one moment."""
-
-    names: Sequence[Label]  # By position, `ignore_label` included.
-    ignored: int | None
-    is_open: bool
-
-    def order(self) -> list[int]:
-        """The classes' positions as they are listed: declared order, or else sorted."""
-        order = [position for position in range(len(self.names)) if position != self.ignored]
-        return sorted(order, key=self.names.__getitem__) if self.is_open else order
-
-    def listed(self) -> tuple[Label, ...]:
-        return tuple(map(self.names.__getitem__, self.order()))
-
-    def positions(self) -> Positions:
-        """`order`, and then the position of `ignore_label`."""
-        return np.array(self.order() + ([] if self.ignored is None else [self.ignored]), np.intp)
+def _with_class(known: KnownLabels, label: Any) -> KnownLabels:
+    is_least = known.least_class is None or label < known.least_class
+    return known._replace(least_class=label) if is_least else known
 
 
-class ClassIndex:
-    """Maps labels to positions. An open one, with no declared classes, grows by `add`.
-
-    `ignore_label` has a position too, since it can be predicted: `ignored`. That follows the
-    declared classes, unless it is one of them.
-    """
-
-    def __init__(self, declared: Declared | None, ignore_label: Label | None) -> None:
-        self.is_open = declared is None
-        # The labels below this are their own positions, and need no entry.
-        self._numbered = declared if isinstance(declared, int) else 0
-        self._unmoved = self._numbered  # So are those below this, entry or not.
-        self._positions: dict[Any, int] = {}
-        self._cache: Positions = np.empty(0, np.intp)  # Positions of small integers, or -1.
-        self._names: Sequence[Label] = range(self._numbered)
-        self.example: Label | None = None
-        self.size = self._numbered
-        self.ignored: int | None = None
-        if isinstance(declared, tuple):
-            self.add(declared)
-        if ignore_label is not None:
-            if self.position(ignore_label) < 0:
-                self._positions[ignore_label] = self.size
-                self.size += 1
-            self.ignored = self.position(ignore_label)
-
-    def snapshot(self) -> ClassList:
-        if len(self._names) < self.size:
-            self._names = (*range(self._numbered), *self._positions)
-        return ClassList(self._names, self.ignored, self.is_open)
-
-    @property
-    def nbytes(self) -> int:
-        found = sum(map(sys.getsizeof, self._positions)) if self.is_open else 0
-        return sys.getsizeof(self._positions) + found + self._cache.nbytes
-
-    def position(self, label: Any) -> int:
-        """Of one plain value, or -1 if it has none."""
-        if isinstance(label, _NUMBERS) and 0 <= label < self._numbered and label % 1 == 0:
-            return int(label)
-        return self._positions.get(label, -1)
-
-    def add(self, labels: Sequence[Label]) -> None:
-        """Give new labels the next positions."""
-        if self.size + len(labels) - (self.ignored is not None) > MAX_CLASSES:
-            raise ValueError(
-                f"there would be over {MAX_CLASSES:,} classes, which is the limit. "
-                "Check that y and pred hold classes, and not row identifiers."
-            )
-        self._positions.update(zip(labels, range(self.size, sys.maxsize), strict=False))
-        self.size += len(labels)
-        while self._positions.get(self._unmoved) == self._unmoved:
-            self._unmoved += 1
-        if labels:
-            self.example = labels[0]
-
-    def adopt(self, classes: ClassList) -> Positions:
-        """Add another open index's classes, and give their positions here."""
-        new = [name for name in classes.names if name not in self._positions]
-        if new and self.example is not None and (problem := mixing_problem(new[0], self.example)):
-            raise ValueError(f"cannot merge: one part has the class {shown(new[0])}: {problem}")
-        self.add(new)
-        return self._look_up(np.array(classes.names, object))
-
-    def read(self, *columns: Column) -> list[Positions]:
-        """Each column's positions, which may share its memory. A refusal adds no class."""
-        found: list[Positions] = []
-        new: dict[Label, None] = {}
-        for column in columns:
-            positions = self.find_integers(column.values)
-            if positions is None:
-                positions = self._find(column.values)
-                self._admit(column, (positions < 0).nonzero()[0], new)
-            found.append(positions)
-        if not new:
-            return found
-        self.add(sorted(new))  # In order, 0, 1, 2, ... are likely to need no look-up.
-        return [self._find(column.values) for column in columns]
-
-    def _admit(self, column: Column, unknown: Positions, new: dict[Label, None]) -> None:
-        """Gathers the unknown labels in `new`, or says why one cannot be a class."""
-        for at, value in zip(unknown.tolist(), column.values[unknown].tolist(), strict=True):
-            if value in new:
-                continue
-            label = label_at(column, at)
-            if isinstance(label, float):
-                column.refuse(
-                    at,
-                    "it looks like a score, not a class. Pass y first, and for pred the "
-                    "predicted labels, such as the scores' argmax.",
-                )
-            if not self.is_open:
-                count = self._numbered
-                classes = f"0 to {count - 1}" if count else shown(self.snapshot().listed())
-                column.refuse(
-                    at,
-                    f"it is none of the classes, {classes}. "
-                    "Declare it in classes, or drop such rows with ignore_label.",
-                )
-            example = next(iter(new), label) if self.example is None else self.example
-            if problem := mixing_problem(label, example):
-                column.refuse(at, problem)
-            new[label] = None
-
-    def find_integers(self, values: NDArray[Any]) -> Positions | None:
-        """The usual batch, of small integers that are all known. None for any other."""
-        if values.dtype.kind not in "biu" or not len(values):
-            return None
-        integers: Positions = values.astype(np.intp, copy=False)
-        unsigned = integers.view(np.uintp)  # Makes the negative ones too large.
-        highest = unsigned.item(unsigned.argmax())  # Quicker than `max`.
-        if highest < self._unmoved:
-            return integers
-        if highest >= len(self._cache):
-            return None
-        positions = self._cache.take(integers, mode="clip")
-        return positions if positions.item(positions.argmin()) >= 0 else None
-
-    def _find(self, values: NDArray[Any]) -> Positions:
-        """With -1 for a label that has no position."""
-        if values.dtype.kind in "OU":
-            return self._look_up(values)
-        integers = _as_integers(values)
-        unsigned = integers.view(np.uintp)
-        positions = np.where(unsigned < self._unmoved, integers, -1)
-        is_cached = unsigned < len(self._cache)
-        positions[is_cached] = self._cache[integers[is_cached]]
-        missed = (positions < 0).nonzero()[0]
-        positions[missed] = self._look_up(values[missed])
-        if len(missed) and not self._numbered:
-            self._remember(integers[missed], positions[missed])
-        return positions
-
-    def _look_up(self, values: NDArray[Any]) -> Positions:
-        labels = values.tolist()
-        if self._numbered:
-            return np.fromiter(map(self.position, labels), np.intp, len(labels))
-        return np.fromiter(map(self._positions.get, labels, repeat(-1)), np.intp, len(labels))
-
-    def _remember(self, integers: Positions, positions: Positions) -> None:
-        """Only small integers, so that the cache's size follows the number of classes."""
-        is_small = (positions >= 0) & (integers >= 0) & (integers < 256 + 8 * self.size)
-        growth = integers[is_small].max(initial=-1) + 1 - len(self._cache)
-        if growth > 0:
-            self._cache = np.append(self._cache, np.full(growth, -1))
-        self._cache[integers[is_small]] = positions[is_small]
+def _class_at(column: Column, at: int) -> None:
+    """Refuses a value that could be no class of any task."""
+    if isinstance(label_at(column, at), float):
+        column.refuse(
+            at,
+            "it looks like a score, not a class. Pass y first, and for pred the "
+            "predicted labels, such as the scores' argmax.",
+        )
 
 
-def _as_integers(values: NDArray[Any]) -> Positions:
-    """Negative where a value is no integer, or too large for one."""
-    if values.dtype.kind != "f":
-        return values.astype(np.intp, copy=False)
+def _as_integers(values: NDArray[Any]) -> NDArray[np.intp] | None:
+    """Gives None unless there are values, and all are whole. A huge one comes out negative."""
+    if values.dtype.kind in "biu":
+        return values.astype(np.intp, copy=False) if len(values) else None
+    if values.dtype.kind != "f" or not len(values):
+        return None
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.intp)
-    return np.where(integers == values, integers, -1)
+    return integers if (integers == values).all() else None
+
+
+def _highest_unsigned(integers: NDArray[np.intp]) -> int:
+    """Read as unsigned, a negative number is huge, so one pass checks both ends of a range."""
+    unsigned = integers.view(np.uintp)
+    return int(unsigned.item(unsigned.argmax()))  # `argmax` is quicker than `max`.
+
+
+def _table_of_small_integers(names: Sequence[Label]) -> NDArray[np.intp]:
+    """Each small integer's position, or -1. Its size follows the number of classes."""
+    limit = 256 + 8 * len(names)
+    small = {name: at for at, name in enumerate(names) if type(name) is int and 0 <= name < limit}
+    table = np.full(max(small, default=-1) + 1, -1, np.intp)
+    table[list(small)] = list(small.values())
+    return table

@@ -1,19 +1,14 @@
-"""The classes or labels that a task declares."""
+"""The classes or labels that a task declares, and arguments that have one entry for each."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
 from streameval._inputs.arrays import to_plain
 from streameval._inputs.column import Column, shown
-from streameval._inputs.labels import Label, to_label
+from streameval._inputs.labels import Label, mixing_problem, to_label
 
 # A count stands for the names 0, 1, 2, ...
 Declared: TypeAlias = int | tuple[Label, ...]
-Positions: TypeAlias = NDArray[np.intp]
-
 MAX_CLASSES = 1 << 22
 
 
@@ -50,10 +45,22 @@ def names_of(declared: Declared) -> Sequence[Label]:
     return range(declared) if isinstance(declared, int) else declared
 
 
-def mixing_problem(label: Label, example: Label, noun: str = "class") -> str | None:
-    if isinstance(label, str) == isinstance(example, str):
-        return None
-    return (
-        f"text and numbers cannot be mixed, and another {noun} is {shown(example)}. "
-        "Give them all one type."
-    )
+def read_class_axis(name: str, value: Any, declared: Declared) -> Column:
+    """Reads an argument whose last axis has one entry per class."""
+    column, names = Column.read(name, value), names_of(declared)
+    width = len(names)
+    if column.shape == (0,):  # An empty list has no second axis to check.
+        column = column._replace(shape=(0, width))
+    if column.shape[-1:] != (width,):
+        raise ValueError(
+            f"{name} has shape {column.shape}, but its last axis must have one entry for each "
+            f"of the {width} classes or labels. Move that axis last, and pass y before score."
+        )
+    # Columns are read by position, so refuse a frame whose headings show that to be wrong.
+    headings = getattr(value, "column_names", None) or getattr(value, "columns", None)
+    if headings is not None and list(headings) != list(names) and set(headings) == set(names):
+        raise ValueError(
+            f"{name} has the columns {shown(list(headings))}, but the declared order is "
+            f"{shown(list(names))}. Select the columns in that order."
+        )
+    return column._replace(width=width, has_class_axis=True)

@@ -1,5 +1,6 @@
 """One argument's values, flattened, that still know where the caller had them."""
 
+import math
 import reprlib
 from typing import Any, NamedTuple, NoReturn
 
@@ -18,11 +19,13 @@ def shown(value: object) -> str:
 
 
 class Column(NamedTuple):
+    """Dropping rows keeps their original positions, so that an error can name the right one."""
+
     name: str
     values: NDArray[Any]
     shape: tuple[int, ...]
-    positions: NDArray[np.intp] | None = None  # Of the rows, once some have been dropped.
-    width: int = 1  # Values in a row.
+    positions: NDArray[np.intp] | None = None  # It is None until a row is dropped.
+    width: int = 1  # How many values make up one row.
     has_class_axis: bool = False
 
     @classmethod
@@ -42,6 +45,10 @@ class Column(NamedTuple):
     def row_shape(self) -> tuple[int, ...]:
         return (self.width,) if self.has_class_axis else ()
 
+    @property
+    def shape_of_rows(self) -> tuple[int, ...]:
+        return self.shape[:-1] if self.has_class_axis else self.shape
+
     def keep(self, rows: NDArray[np.intp]) -> "Column":
         positions = rows if self.positions is None else self.positions[rows]
         values = self.values.reshape(-1, self.width).take(rows, axis=0).reshape(-1)
@@ -56,12 +63,32 @@ class Column(NamedTuple):
 
     def require_shape_of(self, other: "Column", remedy: str) -> None:
         """The shapes must be equal, but for a last axis of length 1 and `other`'s class axis."""
-        own, theirs = self.shape, other.shape[:-1] if other.has_class_axis else other.shape
+        own, theirs = self.shape, other.shape_of_rows
         if own != theirs and own != (*theirs, 1) and theirs != (*own, 1):
             raise ValueError(
                 f"{self.name} has shape {self.shape}, but {other.name} has shape {other.shape}. "
                 + remedy
             )
+
+    def spread_over(self, rows: "Column") -> "Column":
+        """This column's value for each row that counts, or the single value that they all share.
+
+        If the rows have several axes, those under one entry of the first axes share a value.
+        """
+        shape = rows.shape_of_rows
+        own = self.shape[:-1] if self.shape == (*shape, 1) else self.shape
+        if own != shape[: len(own)]:
+            raise ValueError(
+                f"{self.name} has shape {self.shape}, but {rows.name} has shape {rows.shape}. "
+                "Pass one for all rows, or one for each entry of the first axis."
+            )
+        sharing = math.prod(shape[len(own) :])
+        if not rows.rows:
+            return self.keep(np.empty(0, np.intp))
+        if not own or (sharing == 1 and rows.positions is None):
+            return self
+        counted = np.arange(rows.rows) if rows.positions is None else rows.positions
+        return self.keep(counted // sharing)
 
     def refuse(self, at: int, problem: str, kind: type[Exception] = ValueError) -> NoReturn:
         """Raise, naming the argument, the position and the value of `values[at]`."""

@@ -1,7 +1,7 @@
-"""What a label is, and which two make up a binary task."""
+"""What a label is, and which labels may follow the ones that came before."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +12,18 @@ from streameval._inputs.arrays import to_plain
 from streameval._inputs.column import Column, shown
 
 Label: TypeAlias = int | float | str
+
+
+class KnownLabels(NamedTuple):
+    """What earlier rows have fixed for all later ones.
+
+    Classes are all text or all numbers, and so are keys. One example of each tells which. It is
+    the smallest one, so that it does not depend on the order in which the rows came.
+    """
+
+    negative: Label | None = None  # A binary task learns its negative label from the rows.
+    least_class: Label | None = None  # Only classes that were not declared need an example.
+    least_key: Label | None = None
 
 
 def to_label(value: object) -> Label | None:
@@ -41,6 +53,30 @@ def read_label_setting(name: str, value: object) -> Label | None:
     return label
 
 
+def mixing_problem(label: Label, example: Label, noun: str = "class") -> str | None:
+    if isinstance(label, str) == isinstance(example, str):
+        return None
+    return (
+        f"text and numbers cannot be mixed, and another {noun} is {shown(example)}. "
+        "Give them all one type."
+    )
+
+
+def are_plain(values: Sequence[Any], example: Label | None) -> bool:
+    """Whether they are all `str` or all `int`, like the example, and so need no further check."""
+    types = set(map(type, values))
+    return types in ({str}, {int}) and (example is None or type(example) in types)
+
+
+def least(noun: str, examples: Iterable[Label | None]) -> Label | None:
+    """The smallest of several accumulators' examples, or an error if text would meet numbers."""
+    given = [example for example in examples if example is not None]
+    for example in given:
+        if problem := mixing_problem(example, given[0], noun):
+            raise ValueError(f"cannot merge: one part has the {noun} {shown(example)}: {problem}")
+    return min(given, default=None)
+
+
 def matches(values: NDArray[Any], label: Label) -> NDArray[np.bool_]:
     """Where `values` equal the label exactly, as Python would compare them."""
     cast = _cast_exactly(label, values.dtype)
@@ -50,7 +86,7 @@ def matches(values: NDArray[Any], label: Label) -> NDArray[np.bool_]:
 
 @lru_cache(maxsize=256)
 def _cast_exactly(label: Label, dtype: np.dtype[Any]) -> NDArray[Any] | None:
-    """None if the type cannot hold the label: rounded, it would match its neighbours."""
+    """Gives None if the type cannot hold the label, which would match its neighbours if rounded."""
     try:
         with np.errstate(over="ignore", under="ignore"):
             cast = np.array(label, dtype)

@@ -1,4 +1,4 @@
-"""Checks scores, weights and numeric settings."""
+"""Checks the scores and weights of rows."""
 
 import math
 import sys
@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.arrays import to_plain
-from streameval._inputs.column import Column, shown
+from streameval._inputs.arrays import EVENT_NUMBERS
+from streameval._inputs.column import Column
 
-# Low enough that no sum of weights overflows.
+# This is low enough that no sum of weights overflows.
 MAX_WEIGHT = 1e250
-MIN_BINS = 16
 
 
 def read_scores(column: Column, *, allow_masked: bool = False) -> NDArray[np.floating[Any]]:
@@ -43,35 +42,14 @@ def read_weights(column: Column) -> NDArray[np.float64]:
     return weights
 
 
-def read_number(name: str, value: object, *, allow_infinite: bool = False) -> float:
-    number = to_plain(value)
-    if type(number) not in (int, float):
-        raise TypeError(f"{name} is {shown(value)}: it must be a number, such as 0.5.")
-    number = _to_float(number)
-    if math.isnan(number) or (math.isinf(number) and not allow_infinite):
-        raise ValueError(f"{name} is {shown(value)}: it must be a finite number, such as 0.5.")
-    return number + 0.0  # Adding zero turns -0.0 into 0.0.
-
-
-def read_max_bins(value: object) -> int | None:
-    return None if value is None else read_count("max_bins", value, MIN_BINS, ", or None")
-
-
-def read_count(name: str, value: object, fewest: int, otherwise: str = "") -> int:
-    count = to_plain(value)
-    problem = f"{name} is {shown(value)}: it must be an integer from {fewest} up{otherwise}."
-    if type(count) is not int:
-        raise TypeError(problem)
-    if count < fewest:
-        raise ValueError(problem)
-    return count
-
-
-def read_beta(value: object) -> float:
-    beta = read_number("beta", value)
-    if beta < 0:
-        raise ValueError(f"beta is {beta}: it must not be negative. Use 1 for F1.")
-    return beta
+def plain_weight(weight: Any) -> float | None:
+    """One event's weight, or None unless it needs no conversion and makes its row count."""
+    if weight is None:
+        return 1.0
+    if type(weight) not in EVENT_NUMBERS:
+        return None
+    number = to_float(weight) if type(weight) is int else float(weight)
+    return number if 0 < number <= MAX_WEIGHT else None
 
 
 def _floats(column: Column, problem: str) -> NDArray[np.floating[Any]]:
@@ -81,7 +59,7 @@ def _floats(column: Column, problem: str) -> NDArray[np.floating[Any]]:
         for row, item in enumerate(items):
             if item is not None and not isinstance(item, int | float):
                 column.refuse(row, problem, TypeError)
-        return np.array([math.nan if item is None else _to_float(item) for item in items])
+        return np.array([math.nan if item is None else to_float(item) for item in items])
     if values.itemsize > 8:
         with np.errstate(over="ignore", under="ignore"):  # Infinity is refused later.
             return values.astype(np.float64)
@@ -89,7 +67,7 @@ def _floats(column: Column, problem: str) -> NDArray[np.floating[Any]]:
     return values.astype(np.float32 if is_narrow else np.float64, copy=False)
 
 
-def _to_float(number: float) -> float:
+def to_float(number: float) -> float:
     if abs(number) > sys.float_info.max:  # An integer this large would raise.
         return math.inf if number > 0 else -math.inf
     return float(number)

@@ -1,84 +1,70 @@
-"""Checks the accumulators' settings, and fills in their defaults.
+"""Checks single values: the settings of accumulators, and the arguments of reports' methods.
 
-Each comes back as a plain Python value, and as None where it was not given.
+Each comes back as a plain Python value.
 """
 
+import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from streameval._inputs.arrays import to_plain
-from streameval._inputs.classes import names_of, read_classes
 from streameval._inputs.column import shown
-from streameval._inputs.labels import read_label_setting
-from streameval._inputs.numbers import read_max_bins, read_number
+from streameval._inputs.numbers import to_float
+
+MIN_BINS = 16
+MAX_CALIBRATION_BINS = 1_000_000
 
 
-def read_binary_arguments(
-    threshold: object, pos_label: object, logits: object, max_bins: object, ignore_label: object
-) -> dict[str, Any]:
-    # `logits` leads, so that a mismatch is not blamed on the threshold it implies.
-    arguments = {
-        "logits": _read_logits(logits),
-        "threshold": None if threshold is None else read_number("threshold", threshold),
-        "pos_label": read_label_setting("pos_label", pos_label),
-        "max_bins": read_max_bins(max_bins),
-        "ignore_label": read_label_setting("ignore_label", ignore_label),
-    }
-    if arguments["ignore_label"] == with_defaults(arguments)["pos_label"]:
+def read_number(name: str, value: object, *, allow_infinite: bool = False) -> float:
+    number = to_plain(value)
+    if type(number) not in (int, float):
+        raise TypeError(f"{name} is {shown(value)}: it must be a number, such as 0.5.")
+    number = to_float(number)
+    if math.isnan(number) or (math.isinf(number) and not allow_infinite):
+        raise ValueError(f"{name} is {shown(value)}: it must be a finite number, such as 0.5.")
+    return number + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def read_count(name: str, value: object, fewest: int, otherwise: str = "") -> int:
+    count = to_plain(value)
+    problem = f"{name} is {shown(value)}: it must be an integer from {fewest} up{otherwise}."
+    if type(count) is not int:
+        raise TypeError(problem)
+    if count < fewest:
+        raise ValueError(problem)
+    return count
+
+
+def read_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in choices):
+        kind = ValueError if isinstance(value, str) else TypeError
+        raise kind(f"{name} is {shown(value)}: it must be one of {', '.join(map(repr, choices))}.")
+    return value
+
+
+def read_share(name: str, value: object, *, above_0: bool = False, below_1: bool = False) -> float:
+    share = read_number(name, value)
+    if not 0 <= share <= 1 or (above_0 and share == 0) or (below_1 and share == 1):
+        low, high = "above" if above_0 else "at least", "below" if below_1 else "at most"
         raise ValueError(
-            f"ignore_label is {shown(ignore_label)}, which is also the positive label. "
-            "Choose one that marks no class."
+            f"{name} is {shown(value)}: it must be {low} 0 and {high} 1, such as 0.95."
         )
-    return arguments
+    return share
 
 
-def read_multilabel_arguments(
-    labels: object, threshold: object, logits: object, max_bins: object, ignore_label: object
-) -> dict[str, Any]:
-    arguments = read_binary_arguments(threshold, None, logits, max_bins, ignore_label)
-    del arguments["pos_label"]
-    return {"labels": read_classes("labels", labels, fewest=1), **arguments}
+def read_max_bins(value: object) -> int | None:
+    return None if value is None else read_count("max_bins", value, MIN_BINS, ", or None")
 
 
-def read_multiclass_arguments(
-    classes: object, logits: object, top_k: object, max_bins: object, ignore_label: object
-) -> dict[str, Any]:
-    declared = read_classes("classes", classes, fewest=2)
-    return {
-        "classes": declared,
-        "logits": _read_logits(logits),
-        "top_k": _read_top_k(top_k, len(names_of(declared))),
-        "max_bins": read_max_bins(max_bins),
-        "ignore_label": read_label_setting("ignore_label", ignore_label),
-    }
-
-
-def read_matrix_arguments(classes: object, ignore_label: object) -> dict[str, Any]:
-    return {
-        "classes": None if classes is None else read_classes("classes", classes, fewest=1),
-        "ignore_label": read_label_setting("ignore_label", ignore_label),
-    }
-
-
-def default_threshold(logits: bool) -> float:
-    return 0.0 if logits else 0.5
-
-
-def with_defaults(arguments: dict[str, Any]) -> dict[str, Any]:
-    defaults = {"threshold": default_threshold(arguments["logits"]), "pos_label": 1}
-    return {
-        name: defaults.get(name) if value is None else value for name, value in arguments.items()
-    }
-
-
-def _read_logits(logits: object) -> bool:
+def read_logits(logits: object) -> bool:
     if not isinstance(logits, bool | np.bool_):
         raise TypeError(f"logits is {shown(logits)}: it must be True or False.")
     return bool(logits)
 
 
-def _read_top_k(top_k: Any, classes: int) -> tuple[int, ...]:
+def read_top_k(top_k: Any, classes: int) -> tuple[int, ...]:
     problem = f"top_k is {shown(top_k)}: it must be integers from 1 to {classes}, such as (1, 2)."
     is_one = type(to_plain(top_k)) is int or not hasattr(top_k, "__iter__")
     ranks = set()
@@ -89,3 +75,27 @@ def _read_top_k(top_k: Any, classes: int) -> tuple[int, ...]:
             raise ValueError(problem)
         ranks.add(rank)
     return tuple(sorted(ranks))
+
+
+def read_beta(value: object) -> float:
+    beta = read_number("beta", value)
+    if beta < 0:
+        raise ValueError(f"beta is {beta}: it must not be negative. Use 1 for F1.")
+    return beta
+
+
+def read_confidence(confidence: object, is_weighted: bool, frequency_weights: bool) -> float:
+    checked = read_share("confidence", confidence, above_0=True, below_1=True)
+    if is_weighted and not frequency_weights:
+        raise ValueError(
+            "the rows have weights, and larger weights would make any interval narrower. "
+            "Pass frequency_weights=True if a weight counts repeated rows."
+        )
+    return checked
+
+
+def read_calibration_bins(bins: object) -> int:
+    count = read_count("bins", bins, fewest=1)
+    if count > MAX_CALIBRATION_BINS:
+        raise ValueError(f"bins is {shown(bins)}: it must be at most {MAX_CALIBRATION_BINS:,}.")
+    return count

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +14,46 @@ from streameval._inputs.arrays import Unusable, to_numpy, to_plain
 from streameval._inputs.column import Column, shown
 
 Times: TypeAlias = NDArray[np.int64]
+Duration: TypeAlias = float | str | timedelta
 
 SECOND = 10**6
-# The years 1 to 9999. Today's time in milliseconds lies far beyond them.
+# These bound the years 1 to 9999. Today's time in milliseconds lies far beyond them.
 EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1
 LONGEST = 100 * 366 * 86_400 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_NO_TIME = np.iinfo(np.int64).min  # What NumPy's NaT is.
+_NO_TIME = np.iinfo(np.int64).min  # This is also how NumPy stores NaT.
 _UNITS = {"ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "": 1}
 _TERM = r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *"
 _DURATION = re.compile(rf"(?:{_TERM})+|\d+(?:\.\d+)?")
+
+
+class CheckedTimes(NamedTuple):
+    """Times that a label join has checked. A clock that was since set back must not refuse them."""
+
+    micros: Any
+
+
+def event_time(value: Any, max_future: int | None) -> int | None:
+    """One event's time, which defaults to the clock's. It is None unless sure to be valid."""
+    if value is None:
+        return clock()
+    if type(value) is CheckedTimes:
+        return value.micros if type(value.micros) is int else None
+    micros = plain_time(float(value) if type(value) is np.float64 else value)
+    limit = LATEST if max_future is None else clock() + max_future
+    return micros if EARLIEST <= micros <= limit else None
+
+
+def read_row_times(value: Any, rows: Column, max_future: int | None) -> Times:
+    """The time of each row that counts, which defaults to the clock's."""
+    if value is None or type(value) is CheckedTimes:
+        micros = np.array(clock() if value is None else value.micros, np.int64)
+        times = Column.of("time", micros).spread_over(rows).values
+    else:
+        times = read_times(time_column("time", value).spread_over(rows), max_future)
+    return times.repeat(rows.rows) if len(times) == 1 else times
 
 
 def clock() -> int:
@@ -33,17 +61,18 @@ def clock() -> int:
 
 
 def to_seconds(micros: int) -> float:
-    """An int if it is whole."""
+    """Whole seconds come as an `int`, which prints without a fraction."""
+
     return micros / SECOND if micros % SECOND else micros // SECOND
 
 
 def format_time(micros: int) -> str:
-    micros = min(max(micros, EARLIEST), LATEST)  # A window's edge can lie beyond.
+    micros = min(max(micros, EARLIEST), LATEST)  # A window's edge can lie outside these years.
     return (_EPOCH + micros * _MICROSECOND).isoformat(" ", "seconds").replace("+00:00", " UTC")
 
 
 def plain_time(value: object) -> int:
-    """Of a number or a datetime. Anything else comes out earlier than `EARLIEST`."""
+    """A number or a datetime in microseconds. Anything else comes out before `EARLIEST`."""
     if type(value) in (float, int):
         return _floored(value, round) if abs(value) < 1e12 else _NO_TIME  # type: ignore[arg-type]
     if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime.

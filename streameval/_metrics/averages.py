@@ -1,4 +1,4 @@
-"""Averages over the classes, each worked out for all of them at once."""
+"""Averages over the classes. A share that is undefined for a class counts as 0."""
 
 import math
 from collections.abc import Callable
@@ -7,36 +7,39 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streameval._metrics.counts import Metric, ratio, recall
-from streameval._state.confusion import ClassCounts, Confusion, pooled
+from streameval._metrics.counts import Formula, ratio, recall, share
+from streameval._state.counts import ClassCounts, Confusion, is_present, pooled
 
-Averaging: TypeAlias = Callable[[Metric, ClassCounts], float]
+Averaging: TypeAlias = Callable[[Formula, ClassCounts], float]
+
+# Up to this many classes, a Python loop is quicker than a round of NumPy calls.
+FEW_CLASSES = 64
 
 
 def supports(classes: ClassCounts) -> NDArray[Any]:
-    return _each(lambda counts: counts.positives, classes)
+    return np.asarray(Confusion._make(classes).positives)
 
 
-def is_averaged(classes: ClassCounts) -> NDArray[np.bool_]:
-    """Which classes take part in averages: those that occur, or were predicted."""
-    return _each(lambda counts: counts.positives + counts.fp, classes) > 0
+def macro_average(formula: Formula, classes: ClassCounts) -> float:
+    if classes.shape[1] > FEW_CLASSES:
+        return _weighted_mean(formula, classes, is_present(classes))
+    tp, fp, tn, fn = classes.tolist()
+    total = math.fsum([part / whole for part, whole in map(formula, tp, fp, tn, fn) if whole])
+    averaged = len(tp) if all(tp) else sum(map(any, zip(tp, fp, fn, strict=True)))
+    return total / averaged if averaged else math.nan
 
 
-def macro_average(metric: Metric, classes: ClassCounts) -> float:
-    return _mean_with_zeros(metric, classes, is_averaged(classes))
+def weighted_average(formula: Formula, classes: ClassCounts) -> float:
+    return _weighted_mean(formula, classes, supports(classes))
 
 
-def weighted_average(metric: Metric, classes: ClassCounts) -> float:
-    return _mean_with_zeros(metric, classes, supports(classes))
-
-
-def micro_average(metric: Metric, classes: ClassCounts) -> float:
-    return metric(pooled(classes))
+def micro_average(formula: Formula, classes: ClassCounts) -> float:
+    return share(formula, pooled(classes))
 
 
 def balanced_accuracy(classes: ClassCounts) -> float:
     """The mean recall of the classes that occur."""
-    return _mean_with_zeros(recall, classes, supports(classes) > 0)
+    return _weighted_mean(recall, classes, supports(classes) > 0)
 
 
 def mean_of_defined(values: ArrayLike, weights: ArrayLike) -> float:
@@ -44,15 +47,10 @@ def mean_of_defined(values: ArrayLike, weights: ArrayLike) -> float:
     is_defined = ~np.isnan(values)
     values, weights = (np.asarray(column, float)[is_defined] for column in (values, weights))
     with np.errstate(under="ignore"):
-        # Scaling keeps tiny weights from underflowing. By a power of two, it adds no rounding.
+        # Scaling keeps tiny weights from underflowing. A power of two adds no rounding.
         scaled = np.ldexp(weights, -math.frexp(np.max(weights, initial=0))[1])
         return ratio(math.fsum((scaled * values).tolist()), math.fsum(scaled.tolist()))
 
 
-def _each(metric: Metric, classes: ClassCounts) -> NDArray[Any]:
-    return np.asarray(metric(Confusion._make(classes)))
-
-
-def _mean_with_zeros(metric: Metric, classes: ClassCounts, weights: ArrayLike) -> float:
-    """An undefined value counts as 0."""
-    return mean_of_defined(np.fmax(_each(metric, classes), 0), weights)
+def _weighted_mean(formula: Formula, classes: ClassCounts, weights: ArrayLike) -> float:
+    return mean_of_defined(np.fmax(share(formula, classes), 0), weights)

@@ -8,8 +8,8 @@ import numpy as np
 
 from streameval._metrics.averages import mean_of_defined
 from streameval._metrics.ranking import mean_over_positives, precisions, roc_auc, sweep
+from streameval._state.counts import rounding_error
 from streameval._state.pairs import pairs_in_table
-from streameval._state.run import rounding_error
 from streameval._state.table import ScoreTable
 
 
@@ -34,7 +34,7 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
     """
     tp, fp = sweep(table)
     as_tie = precisions(tp, fp)
-    # Shifted and not subtracted, which would cancel small weights away.
+    # The sums are shifted by one bin, since subtracting would cancel small weights away.
     tp_above, fp_above = np.append(0, tp[:-1]), np.append(0, fp[:-1])
     gains, ahead = table.positives[::-1], tp_above + fp
     with np.errstate(all="ignore"):
@@ -49,13 +49,13 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
 
 
 def mean_bounds(classes: Sequence[Bounds], weights: Sequence[float], rows: int) -> Bounds:
-    """Of a mean over the classes where the value is defined."""
+    """The bounds of a mean over the classes where the value is defined."""
     low, high = (mean_of_defined(ends, weights) for ends in zip(*classes, strict=True))
     return _widened(low, high, any(isinstance(weight, float) for weight in weights), rows)
 
 
 def _widened(low: float, high: float, weighted: bool, rows: int) -> Bounds:
-    """Outward by more than rounding can have moved them, within [0, 1].
+    """Moves the bounds outward by more than rounding can have moved them, within [0, 1].
 
     Integer counts round only in the last few steps. Weights round once per row added.
     """

@@ -1,48 +1,65 @@
-"""Metrics of confusion counts. Whatever is undefined is NaN."""
+"""Metrics of confusion counts. Whatever is undefined is NaN.
+
+Most are shares. The formula of a share takes TP, FP, TN and FN, and gives its numerator and its
+denominator. It works on arrays too, and so serves many classes or thresholds at once.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate
 from operator import mul
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from streameval._state.confusion import Confusion
+from streameval._state.counts import Confusion
 from streameval._state.pairs import Exact, exact
 
-Metric: TypeAlias = Callable[[Confusion], float]
+Quotient: TypeAlias = tuple[Any, Any]
+Formula: TypeAlias = Callable[[Any, Any, Any, Any], Quotient]
+
+
+def accuracy(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return tp + tn, tp + tn + fp + fn
+
+
+def error_rate(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return accuracy(tp=fp, fp=tp, tn=fn, fn=tn)
+
+
+def precision(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return tp, tp + fp
+
+
+def recall(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return tp, tp + fn
+
+
+def false_positive_rate(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return fp, tn + fp
+
+
+def f_score(tp: Any, fp: Any, tn: Any, fn: Any, fp_share: float = 0.5) -> Quotient:
+    """This is F1, unless the two kinds of error are given other shares of the blame."""
+    return tp, tp + fp_share * fp + (1.0 - fp_share) * fn
+
+
+def f_beta(beta: float) -> Formula:
+    """Weighing the errors by shares of 1 keeps a huge beta from overflowing."""
+    return partial(f_score, fp_share=1 / (1 + beta * beta))
+
+
+def share(formula: Formula, counts: Iterable[Any]) -> float:
+    return ratio(*formula(*counts))
 
 
 def ratio(part: Any, whole: Any) -> float:
-    """Given arrays it gives one, so each formula built on it also serves all classes at once."""
+    """Given arrays, it gives an array."""
     if type(whole) is np.ndarray:
         with np.errstate(all="ignore"):
             return cast(float, part / whole)
     return float(part / whole) if whole else math.nan
-
-
-def accuracy(counts: Confusion) -> float:
-    right = counts.tp + counts.tn
-    return ratio(right, right + counts.fp + counts.fn)
-
-
-def precision(counts: Confusion) -> float:
-    return ratio(counts.tp, counts.tp + counts.fp)
-
-
-def recall(counts: Confusion) -> float:
-    return ratio(counts.tp, counts.positives)
-
-
-def false_positive_rate(counts: Confusion) -> float:
-    return ratio(counts.fp, counts.negatives)
-
-
-def fbeta(counts: Confusion, beta: float = 1.0) -> float:
-    # Weighing the two kinds of error by shares of 1 keeps a huge beta from overflowing.
-    fp_share = 1 / (1 + beta * beta)
-    return ratio(counts.tp, counts.tp + fp_share * counts.fp + (1 - fp_share) * counts.fn)
 
 
 def mcc(classes: Sequence[Confusion]) -> float:
@@ -59,9 +76,9 @@ def kappa(classes: Sequence[Confusion]) -> float:
 
 
 def _agreement(classes: Sequence[Confusion]) -> tuple[list[Exact], list[Exact], Exact]:
-    """Each class's true and predicted mass, and all rows times the hits beyond chance.
+    """Each class's true mass, its predicted mass, and the hits beyond chance times the total.
 
-    In exact numbers, so that the products neither overflow nor cancel.
+    They are exact numbers, so that the products neither overflow nor cancel.
     """
     hits = [exact(counts.tp) for counts in classes]
     actual = [tp + exact(counts.fn) for tp, counts in zip(hits, classes, strict=True)]
@@ -73,10 +90,6 @@ def _unlike_pairs(first: Sequence[Exact], second: Sequence[Exact]) -> Exact:
     """The pairs of a row from each that differ in class."""
     alike: Exact = sum(map(mul, first, second))
     return sum(first) * sum(second) - alike
-
-
-def error_rate(counts: Confusion) -> float:
-    return accuracy(Confusion(tp=counts.fp, fp=counts.tp, tn=counts.fn, fn=counts.tn))
 
 
 def cumulative_shares(masses: Sequence[float]) -> list[float]:

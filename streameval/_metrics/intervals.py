@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval._metrics.bounds import Bounds
-from streameval._state.confusion import Confusion
-from streameval._state.run import Masses
+from streameval._state.counts import Confusion, Masses
 from streameval._state.table import ScoreTable, stretches
 
 # Each share's hits and misses, as fields of a `Confusion`.
@@ -48,14 +47,14 @@ def _hits_and_misses(share: str, counts: Confusion) -> list[Any]:
 
 
 def _wilson_low(hits: Any, misses: Any, z: float) -> Any:
-    """As the product of the two bounds over the upper one, so that nothing cancels."""
+    """Divides the product of the two bounds by the upper one, so that nothing cancels."""
     with np.errstate(all="ignore"):
         share = hits / (hits + misses)
         return share * (hits / (hits + z * z / 2 + z * np.sqrt(share * misses + z * z / 4)))
 
 
 def delong_variance(table: ScoreTable, auc: float) -> float:
-    """Of the AUC. A row's placement is the share of the other class that it ranks above."""
+    """The AUC's variance. A row's placement is the share of the other class that it ranks above."""
     sides = (table.positives, table.negatives, auc), (table.negatives, table.positives, 1 - auc)
     return sum(_variance_of_mean_placement(*side) for side in sides)
 
@@ -75,6 +74,6 @@ def _variance_of_mean_placement(own: Masses, rivals: Masses, mean: float) -> flo
 
 
 def delong(auc: Bounds, variance: float, confidence: float) -> Interval:
-    """Round all values that the AUC can have, within [0, 1]."""
+    """An interval that covers every value within the AUC's bounds, clipped to [0, 1]."""
     margin = z_score(confidence, 2) * math.sqrt(variance)
     return Interval(*np.clip([auc.low - margin, auc.high + margin], 0, 1).tolist())

@@ -1,4 +1,4 @@
-"""How far scores can be trusted as probabilities. All is NaN if they are none.
+"""How far scores can be trusted as probabilities. All is NaN if they are not probabilities.
 
 A bin of mixed scores counts as half at its lowest and half at its highest. Each loss is monotone,
 so that is the middle of the values that it can have.
@@ -48,7 +48,7 @@ def losses(table: ScoreTable, logits: bool) -> Losses:
             for is_positive, masses in enumerate((table.negatives, table.positives)):
                 held = (masses[stretch] > 0).nonzero()[0] + stretch.start
                 ends = [table.scores] if table.highest is table.scores else table[:2]
-                # Never 0, so that an infinite loss stays so.
+                # No share may be 0, or an infinite loss would turn into NaN.
                 shares = np.maximum(masses[held] / total / len(ends), 5e-324)
                 for scores in ends:
                     log_loss, error = _row_losses(scores[held], bool(is_positive), logits)

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval._state.counts import Masses
 from streameval._state.pairs import Exact, weighted_mean
-from streameval._state.run import Masses
 from streameval._state.table import ScoreTable
 
 Floats: TypeAlias = NDArray[np.float64]

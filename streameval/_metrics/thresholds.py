@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,25 +11,24 @@ import numpy as np
 from streameval._metrics import counts as metrics
 from streameval._metrics.intervals import wilson_low
 from streameval._metrics.ranking import Floats, share_of_last, sweep
-from streameval._state.confusion import Confusion
-from streameval._state.run import Masses
+from streameval._state.counts import Confusion, Masses
 from streameval._state.table import ScoreTable
 
 # Each value is within a few roundings of the true one, so equal ones differ by less than this.
 _TIE = 16 * sys.float_info.epsilon
-# The checks of thresholds that meet a target only within rounding. Each is a sweep.
+# At most this many thresholds that meet a target only within rounding are counted afresh.
 MOST_CHECKS = 8
 
 
 def counts_at_each(table: ScoreTable) -> Confusion:
-    """As arrays, with each score as the threshold, highest first."""
-    # Summed from below and not subtracted, which would cancel small weights away.
+    """Arrays of the counts with each score as the threshold, highest first."""
+    # FN and TN are summed from below, since subtracting would cancel small weights away.
     fn, tn = (np.append(0, side.cumsum())[-2::-1] for side in (table.positives, table.negatives))
     return Confusion._make((*sweep(table), tn, fn))
 
 
 def _youden(tp: Masses, fp: Masses) -> Floats:
-    """Recall minus FPR along a sweep. Of integers, the difference is taken exactly."""
+    """Recall minus FPR along a sweep. With integer counts, the difference is exact."""
     if tp.dtype.kind == "f":
         return share_of_last(tp) - share_of_last(fp)
     positives, negatives = tp.item(-1), fp.item(-1)
@@ -48,15 +48,15 @@ def _mcc(counts: Any) -> Floats:
 
 
 OBJECTIVES: dict[str, Callable[[Any], Any]] = {
-    "f1": metrics.fbeta,
-    "accuracy": metrics.accuracy,
+    "f1": partial(metrics.share, metrics.f_score),
+    "accuracy": partial(metrics.share, metrics.accuracy),
     "youden": lambda counts: _youden(counts.tp, counts.fp),
     "mcc": _mcc,
 }
 
 
 def best_threshold(table: ScoreTable, objective: str) -> float | None:
-    """Among the scores, and infinity for predicting no row positive."""
+    """The candidates are the scores, and infinity, which predicts no row positive."""
     nothing = (math.inf, math.inf, 0, 0)
     table = ScoreTable(*map(np.append, table, nothing))
     with np.errstate(under="ignore"):
@@ -75,7 +75,7 @@ def threshold_for(
     counts_at: Callable[[float], Confusion],
     slack: float,
 ) -> float | None:
-    """The best recall that meets the target, or for a target of recall the least.
+    """The lowest threshold that adds recall and meets the target, or for recall the highest.
 
     `counts_at` has the last word: its sums of weights can differ from the sweep's by `slack`.
     """
@@ -89,7 +89,7 @@ def threshold_for(
     thresholds = table.scores[::-1][is_candidate][::step]
     margins = _margin(counts, metric, target, z)[::step]
     near, clear = thresholds[margins >= -slack][:MOST_CHECKS], thresholds[margins >= slack]
-    # The last has a recall of 1, or else the least FPR, whatever the rounding.
+    # The last candidate is always tried: it has a recall of 1, or else the least FPR.
     for threshold in (*near.tolist(), *clear[:1].tolist(), thresholds.item(-1)):
         if _margin(counts_at(threshold), metric, target, z) >= 0:
             return float(threshold)
@@ -100,11 +100,11 @@ def _margin(counts: Confusion, metric: str, target: float, z: float | None) -> A
     """By how much the target is met, or with `z` met by the Wilson bound."""
     if metric == "fpr":
         if z is None:
-            return target - metrics.false_positive_rate(counts)
+            return target - metrics.share(metrics.false_positive_rate, counts)
         return target - (1 - wilson_low("specificity", counts, z))
-    return (
-        getattr(metrics, metric)(counts) if z is None else wilson_low(metric, counts, z)
-    ) - target
+    if z is None:
+        return metrics.share(getattr(metrics, metric), counts) - target
+    return wilson_low(metric, counts, z) - target
 
 
 def kolmogorov_smirnov(table: ScoreTable) -> float:

@@ -1,24 +1,27 @@
 """Pairs predictions with labels by id, in the stream's own time, and accounts for every event."""
 
-import heapq
+import math
 import sys
-from collections import deque
+from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from streameval._inputs.labels import Label
+from sortedcontainers import SortedList
+
+from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.times import EARLIEST
 from streameval._metrics.counts import ratio
 
-# Time, place in the order of arrival, id, and then a prediction's score, weight and key, or a y.
+# An entry has a time, its place in the order of arrival, and an id. Then come a prediction's
+# score, weight and key, or a label's y.
 Entry: TypeAlias = tuple[Any, ...]
 
-NO_TIME = EARLIEST - 1  # The stream's time, until an event gives one.
-SPARE_ENTRIES = 64
+NO_TIME = EARLIEST - 1  # This is the stream's time until an event gives one.
 
 
 class JoinStats(NamedTuple):
-    """Each event is in one count, but that a match is two events.
+    """What has become of a join's events. Each is in one count, and a match is two events.
 
     Attributes:
         matched: Predictions that met their label.
@@ -28,6 +31,14 @@ class JoinStats(NamedTuple):
         duplicates: Predictions and labels that came again, and were dropped.
         unmatched_labels: Labels that have met no prediction, whether or not they still wait.
         coverage: The matched share of the predictions that are no longer pending.
+
+    Examples:
+        >>> import streameval as se
+        >>> join = se.LabelJoin(se.BinaryMetrics(), max_wait="2h")
+        >>> join.predict(["a", "b"], [0.9, 0.2])
+        >>> join.label("a", 1)
+        >>> join.stats.matched, join.stats.pending
+        (1, 1)
     """
 
     matched: int
@@ -37,51 +48,6 @@ class JoinStats(NamedTuple):
     duplicates: int
     unmatched_labels: int
     coverage: float
-
-
-class Waiting:
-    """Entries by id, and in a heap by time. One taken by id stays in the heap until it is due."""
-
-    __slots__ = ("by_id", "heap")
-
-    def __init__(self, entries: Sequence[Entry] = ()) -> None:
-        self.by_id = {entry[2]: entry for entry in entries}
-        self.heap = sorted(entries)
-
-    def add(self, entry: Entry, most: int) -> int:
-        """Gives the number of entries that had to go to make room: the oldest, or none."""
-        by_id, heap = self.by_id, self.heap
-        by_id[entry[2]] = entry
-        heapq.heappush(heap, entry)
-        if len(heap) > 2 * len(by_id) + SPARE_ENTRIES:
-            self.heap = sorted(by_id.values())
-        if len(by_id) <= most:
-            return 0
-        while not self._drop_oldest():
-            pass
-        return 1
-
-    def drop_before(self, time: int) -> int:
-        dropped = 0
-        while self.heap and self.heap[0][0] < time:
-            dropped += self._drop_oldest()
-        return dropped
-
-    def count_before(self, time: int) -> int:
-        """Visits only that part of the heap."""
-        heap, nodes, count = self.heap, [0], 0
-        for node in nodes:
-            if node < len(heap) and heap[node][0] < time:
-                count += self.by_id.get(heap[node][2]) is heap[node]
-                nodes += 2 * node + 1, 2 * node + 2
-        return count
-
-    def _drop_oldest(self) -> bool:
-        entry = heapq.heappop(self.heap)
-        is_held = self.by_id.get(entry[2]) is entry
-        if is_held:
-            del self.by_id[entry[2]]
-        return is_held
 
 
 class Counts(NamedTuple):
@@ -97,39 +63,117 @@ class Matching(NamedTuple):
 
     now: int = NO_TIME
     counts: Counts = Counts()
-    predictions: Sequence[Entry] = ()  # In the order of their arrival.
+    predictions: Sequence[Entry] = ()  # They are in the order of their arrival.
     labels: Sequence[Entry] = ()
     matched_ids: Sequence[Label] = ()
     matched_times: Sequence[int] = ()
 
 
-class Matcher:
-    """Takes events one by one, so a batch does just what its events would do alone."""
+class _Waiting:
+    """One side's entries, by id and by time. Each is noted in `removed` before it goes."""
 
-    def __init__(self, max_wait: int, max_pending: int, start: Matching) -> None:
-        self._max_wait, self._max_pending, self.now = max_wait, max_pending, start.now
+    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        self.by_id = {entry[2]: entry for entry in entries}
+        self.by_time = SortedList(entries)
+        self.earliest = self.by_time[0][0] if entries else math.inf  # No entry is earlier.
+
+    def add(self, entry: Entry) -> None:
+        self.by_id[entry[2]] = entry
+        self.by_time.add(entry)
+        if entry[0] < self.earliest:
+            self.earliest = entry[0]
+
+    def remove(self, entry: Entry, removed: list[Entry]) -> None:
+        removed.append(entry)
+        del self.by_id[entry[2]]
+        self.by_time.remove(entry)
+
+    def count_before(self, time: int) -> int:
+        return self.by_time.bisect_left((time,))
+
+    def remove_before(self, time: int, removed: list[Entry]) -> int:
+        overdue = self.by_time[: self.count_before(time)]
+        for entry in overdue:
+            self.remove(entry, removed)
+        self.earliest = self.by_time[0][0] if self.by_id else math.inf
+        return len(overdue)
+
+
+class Commit(NamedTuple):
+    """Marks where the last whole call ended, with what it takes to get back there."""
+
+    now: int
+    counts: tuple[int, ...]
+    arrivals: int  # An entry with a later place in the order of arrival has come since.
+    matched_ids: list[Label]  # These two only grow, and had `matches` items then.
+    matched_times: "array[int]"
+    matches: int
+    removed_predictions: list[Entry]  # These two gather the entries that have gone since.
+    removed_labels: list[Entry]
+    known: KnownLabels
+    example_id: Label | None
+
+
+class Matcher:
+    """Takes events one by one, so a batch does just what its events would do alone.
+
+    Copying a million entries for each call would be too slow, so it changes in place. A call
+    counts only once `committed` is replaced. Until then, `snapshot` gives the state before it.
+    """
+
+    def __init__(
+        self, max_wait: int, max_pending: int, start: Matching, known: KnownLabels
+    ) -> None:
+        self._max_wait, self._max_pending, self._now = max_wait, max_pending, start.now
         self._matched, self._expired, self._evicted, self._duplicates, self._abandoned = (
             start.counts
         )
-        self._predictions, self._labels = Waiting(start.predictions), Waiting(start.labels)
+        self._predictions, self._labels = _Waiting(start.predictions), _Waiting(start.labels)
         entries = (*start.predictions[-1:], *start.labels[-1:])
         self._arrivals: int = max((entry[1] for entry in entries), default=0)
         # Matched ids are remembered for `max_wait`, to know an event that comes again.
-        self._done = set(start.matched_ids)
-        self._done_ids, self._done_times = deque(start.matched_ids), deque(start.matched_times)
+        self._ids, self._times = list(start.matched_ids), array("q", start.matched_times)
+        self._remembered, self._forgotten = set(self._ids), 0
+        ids = [*(entry[2] for entry in entries), *self._ids[:1]]
+        self.committed = self.commit(known, ids[0] if ids else None)
+        self._begun_at: Commit | None = None
+
+    def begin(self) -> None:
+        self._begun_at = self.committed
+
+    def commit(self, known: KnownLabels, example_id: Label | None) -> Commit:
+        """What to assign to `committed`, for the changes since `begin` to count."""
+        counts = self._matched, self._expired, self._evicted, self._duplicates, self._abandoned
+        matches = self._ids, self._times, len(self._ids)
+        return Commit(self._now, counts, self._arrivals, *matches, [], [], known, example_id)
+
+    def whole(self) -> "Matcher":
+        """This matcher, or if a call is under way or was cut short, a new one without that call."""
+        if self._begun_at is not self.committed:
+            return self
+        return Matcher(self._max_wait, self._max_pending, self.snapshot(), self.committed.known)
 
     def snapshot(self) -> Matching:
+        commit = self.committed
+
+        def entries(side: _Waiting, removed: list[Entry]) -> list[Entry]:
+            if self._begun_at is not commit:
+                return list(side.by_id.values())
+            held = {entry[1]: entry for entry in (*side.by_id.values(), *reversed(removed))}
+            return [held[place] for place in sorted(held) if place <= commit.arrivals]
+
+        first = bisect_left(commit.matched_times, commit.now - self._max_wait, hi=commit.matches)
         return Matching(
-            self.now,
-            Counts(self._matched, self._expired, self._evicted, self._duplicates, self._abandoned),
-            list(self._predictions.by_id.values()),
-            list(self._labels.by_id.values()),
-            list(self._done_ids),
-            list(self._done_times),
+            commit.now,
+            Counts(*commit.counts),
+            entries(self._predictions, commit.removed_predictions),
+            entries(self._labels, commit.removed_labels),
+            commit.matched_ids[first : commit.matches],
+            commit.matched_times[first : commit.matches].tolist(),
         )
 
     def stats(self, now: int = NO_TIME) -> JoinStats:
-        """As they would be after `advance(now)`."""
+        """The counts as they would be after `advance(now)`."""
         overdue = self._predictions.count_before(now - self._max_wait)
         expired = self._expired + overdue
         return JoinStats(
@@ -144,31 +188,37 @@ class Matcher:
 
     @property
     def nbytes(self) -> int:
-        """Estimated from one entry of each kind."""
-        size = sum(map(sys.getsizeof, (self._done, self._done_ids, self._done_times)))
-        if self._done_ids:
-            size += len(self._done_ids) * _size_of((self._done_ids[-1], self._done_times[-1]))
+        """An estimate from one entry of each kind."""
+        size = sum(map(sys.getsizeof, (self._remembered, self._ids, self._times)))
+        size += len(self._ids) * _size_of(self._ids[-1:])
         for side in (self._predictions, self._labels):
-            size += sys.getsizeof(side.by_id) + sys.getsizeof(side.heap)
-            if side.heap:
-                size += len(side.heap) * (sys.getsizeof(side.heap[-1]) + _size_of(side.heap[-1]))
+            size += sys.getsizeof(side.by_id)
+            for entry in side.by_time[-1:]:
+                size += len(side.by_id) * (8 + sys.getsizeof(entry) + _size_of(entry))
         return size
 
     def advance(self, now: int) -> None:
-        if now <= self.now:
+        if now <= self._now:
             return
-        if self.now == NO_TIME:  # Labels that came before any time start to wait now.
-            self._labels = Waiting([(now, *entry[1:]) for entry in self._labels.by_id.values()])
-        self.now, cutoff = now, now - self._max_wait
-        predictions, labels = self._predictions, self._labels
-        if predictions.heap and predictions.heap[0][0] < cutoff:
-            self._expired += predictions.drop_before(cutoff)
-        if labels.heap and labels.heap[0][0] < cutoff:
-            self._abandoned += labels.drop_before(cutoff)
-        times = self._done_times
-        while times and times[0] < cutoff:
-            times.popleft()
-            self._done.discard(self._done_ids.popleft())
+        commit = self.committed
+        if self._now == NO_TIME:  # Labels that came before any time start to wait now.
+            commit.removed_labels.extend(untimed := list(self._labels.by_id.values()))
+            self._labels = _Waiting([(now, *entry[1:]) for entry in untimed])
+        self._now, cutoff = now, now - self._max_wait
+        if self._predictions.earliest < cutoff:
+            self._expired += self._predictions.remove_before(cutoff, commit.removed_predictions)
+        if self._labels.earliest < cutoff:
+            self._abandoned += self._labels.remove_before(cutoff, commit.removed_labels)
+        if self._forgotten < len(self._times) and self._times[self._forgotten] < cutoff:
+            self._forget_before(cutoff)
+
+    def _forget_before(self, time: int) -> None:
+        stop = bisect_left(self._times, time, self._forgotten)
+        for name in self._ids[self._forgotten : stop]:
+            self._remembered.remove(name)
+        self._forgotten = stop
+        if 16 * stop > len(self._ids):
+            self._ids, self._times, self._forgotten = self._ids[stop:], self._times[stop:], 0
 
     def add_predictions(self, events: Iterable[Entry]) -> list[tuple[Entry, Entry]]:
         """Each is a time, an id, a score, a weight and a key. Gives the new matches."""
@@ -179,33 +229,43 @@ class Matcher:
         return [match[::-1] for match in self._add(events, is_prediction=False)]
 
     def _add(self, events: Iterable[Entry], is_prediction: bool) -> list[tuple[Entry, Entry]]:
-        matches, done = [], self._done
+        matches, remembered = [], self._remembered
+        own_removed, other_removed = (
+            self.committed.removed_predictions,
+            self.committed.removed_labels,
+        )
+        if not is_prediction:
+            own_removed, other_removed = other_removed, own_removed
         for event in events:
             time, name = event[0], event[1]
             if time is None:
-                time = self.now
-            elif time > self.now:
+                time = self._now
+            elif time > self._now:
                 self.advance(time)
             own, other = self._predictions, self._labels
             if not is_prediction:
                 own, other = other, own
-            if name in done or name in own.by_id:
+            if name in remembered or name in own.by_id:
                 self._duplicates += 1
                 continue
             self._arrivals += 1
             entry = (time, self._arrivals, *event[1:])
-            if (partner := other.by_id.pop(name, None)) is not None:
+            if (partner := other.by_id.get(name)) is not None:
+                other.remove(partner, other_removed)
                 matches.append((entry, partner))
                 self._matched += 1
-                done.add(name)
-                self._done_ids.append(name)
-                self._done_times.append(self.now)
-            elif time < self.now - self._max_wait:
+                remembered.add(name)
+                self._ids.append(name)
+                self._times.append(self._now)
+            elif time < self._now - self._max_wait:
                 self._expired += is_prediction
                 self._abandoned += not is_prediction
-            elif own.add(entry, self._max_pending):
-                self._evicted += is_prediction
-                self._abandoned += not is_prediction
+            else:
+                own.add(entry)
+                if len(own.by_id) > self._max_pending:
+                    own.remove(own.by_time[0], own_removed)
+                    self._evicted += is_prediction
+                    self._abandoned += not is_prediction
         return matches
 
 

@@ -1,89 +1,248 @@
-"""The wrapper that covers a number of rows."""
+"""The wrapper that covers a number of rows. It keeps them, since each must leave in its turn."""
 
-from math import isfinite
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
 
-from streameval._accumulators.binary import BinaryMetrics
-from streameval._accumulators.scale import THRESHOLD_REMEDY, warn_of_scale
-from streameval._inputs.binary import EVENT_LABELS
-from streameval._inputs.numbers import read_count
-from streameval._monitoring.last_rows import LastRows, SlidingStore
-from streameval._monitoring.store import Store
-from streameval._monitoring.wrapper import WINDOW, Wrapper, shape_for
-from streameval._reports.binary import BinaryReport
-from streameval._reports.ranking import Readable
+import numpy as np
+
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import Accumulator
+from streameval._accumulators.binary import BinaryTask
+from streameval._accumulators.confusion import ConfusionTask
+from streameval._inputs.batch import Batch, Event
+from streameval._inputs.labels import KnownLabels
+from streameval._inputs.settings import read_count
+from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
+from streameval._reports.sliced import Report
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    read_row_count,
+    refusal_is_impossible,
+    require,
+)
+from streameval._saving.rows import decode_rows, encode_rows
+from streameval._state.counts import ClassCounts, Confusion, are_off_scale
+from streameval._state.histogram import Histogram
+from streameval._state.matrix import Cells, Slots
+from streameval._state.pairs import Exact
+from streameval._state.row_log import RowLog
+from streameval._state.sliding import (
+    CountSlider,
+    MarginSlider,
+    Slider,
+    SliderCache,
+    most_steps,
+    pair_slider,
+)
 
 
-class Rolling(Wrapper, saved_as="Rolling"):
-    """The template's metrics over exactly the last `size` rows. It keeps them, and cannot merge.
+class RollingState:
+    """The last rows of a log, up to row `stop`. What is read of them is worked out on demand."""
+
+    _summary: Any = None
+
+    def __init__(self, owner: "LastRows", log: RowLog, stop: int, off_scale_until: int) -> None:
+        self.owner, self.log, self.stop = owner, log, stop
+        # A binary task's window holds a score outside [0, 1] for as long as it stops before this.
+        self.off_scale_until = off_scale_until
+
+    @property
+    def rows(self) -> int:
+        return min(self.stop, self.owner.size)
+
+    def batch(self) -> Batch:
+        return self.log.batch_between(self.stop - self.rows, self.stop)
+
+    def summary(self) -> Any:
+        """The inner aggregator's state of these rows. It costs O(size), and sorts nothing."""
+        if self._summary is None:
+            inner = self.owner.inner
+            self._summary = inner.add(inner.empty(), self.batch()) if self.stop else inner.empty()
+        return self._summary
+
+
+class _BinaryWindow(RollingState):
+    """The `ScoredRows` of a binary task, with the counts and pairs from sliders where that pays."""
+
+    _counts: Confusion | None = None
+    _pairs: tuple[Exact, Exact] | None = None
+
+    @property
+    def is_off_scale(self) -> bool:
+        return self.stop < self.off_scale_until
+
+    @property
+    def counts(self) -> Confusion:
+        counts = self._counts
+        if counts is None:
+            log = self.log
+            counts = self._counts = (
+                log.sliders["counts"].total(log, self.stop) or self.summary().counts
+            )
+        return counts
+
+    @property
+    def pairs(self) -> tuple[Exact, Exact]:
+        pairs = self._pairs
+        if pairs is None:
+            log = self.log
+            slider = log.sliders.get("pairs")
+            pairs = self._pairs = (slider and slider.total(log, self.stop)) or self.summary().pairs
+        return pairs
+
+    @property
+    def histogram(self) -> Histogram:
+        return cast(Histogram, self.summary().histogram)
+
+
+class _MatrixWindow(NamedTuple):
+    """A `Matrix` whose margins come from a slider. Only its cells need a pass over the rows."""
+
+    rows: int
+    slots: Slots
+    margins: ClassCounts
+    window: RollingState
+
+    def cells(self) -> Cells:
+        summary = self.window.summary()
+        slots = np.fromiter(map(self.slots.__getitem__, summary.slots), np.intp)
+        return cast(Cells, summary.cells().renumbered(slots))
+
+
+class LastRows(Wrapper[RollingState]):
+    """Round a binary task or a confusion matrix, sliders save a read from going over the window."""
+
+    name, level = "Rolling", WINDOW
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        inner, self.size = self.inner, cast(int, arguments["size"])
+        # The rows need nothing more, so the inner checks are used without a call in between.
+        self.check_plain = inner.check_plain  # type: ignore[method-assign]
+        self._binary = inner if isinstance(inner, BinaryTask) else None
+        self._state_type = _BinaryWindow if self._binary else RollingState
+        self._sliders: dict[str, Callable[[Batch, int, int], Slider]] = {}
+        if isinstance(inner, ConfusionTask):
+            self._sliders["margins"] = MarginSlider
+        elif isinstance(inner, BinaryTask):
+            self._sliders["counts"] = partial(CountSlider, inner.threshold)
+            if inner.max_bins is None:  # Under a cap, the AUC is that of the window's own bins.
+                self._sliders["pairs"] = pair_slider
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        return self.inner.check(y, output, weight, columns, known)
+
+    def empty(self) -> RollingState:
+        sliders = {name: SliderCache(build, self.size) for name, build in self._sliders.items()}
+        # A slider that has fallen behind still needs the rows that it has to count out.
+        return self._state_type(self, RowLog(self.size + most_steps(self.size), sliders), 0, 0)
+
+    def add(self, state: RollingState, batch: Batch) -> RollingState:
+        until, stop = state.off_scale_until, state.stop + batch.rows
+        if self._binary and are_off_scale(scores := batch.outputs):
+            until = state.stop + ((scores < 0) | (scores > 1)).nonzero()[0].item(-1) + 1 + self.size
+        return self._state_type(self, state.log.with_batch(state.stop, batch), stop, until)
+
+    def add_events(self, state: RollingState, events: Sequence[Event]) -> RollingState:
+        until, stop = state.off_scale_until, state.stop
+        log = state.log.with_events(stop, events)
+        for event in events:
+            stop += 1
+            if self._binary and not 0.0 <= event[1] <= 1.0:
+                until = stop + self.size
+        return self._state_type(self, log, stop, until)
+
+    def merge(self, states: Sequence[RollingState]) -> RollingState:
+        raise TypeError(f"a Rolling cannot merge: {Rolling._why_no_merge}")
+
+    def report(self, state: RollingState) -> Any:
+        if self._binary:
+            return self.inner.report(state)
+        slider = state.log.sliders.get("margins")
+        if slider and (total := slider.total(state.log, state.stop)):
+            return self.inner.report(tuple.__new__(_MatrixWindow, (state.rows, *total, state)))
+        return self.inner.report(state.summary())
+
+    def warning(self, state: RollingState) -> str | None:
+        return self.inner.warning(state if self._sliders else state.summary())
+
+    def parts(self, state: RollingState) -> Iterable[Any]:
+        """It holds rows, and no states."""
+        return ()
+
+    def nbytes(self, state: RollingState) -> int:
+        summary = state._summary
+        return state.log.nbytes + (0 if summary is None else self.inner.nbytes(summary))
+
+    def fullness(self, state: RollingState) -> float:
+        return 0.0
+
+    def same(self, state: RollingState, other: RollingState) -> bool:
+        return state.rows == other.rows and (not state.rows or state.batch().same_as(other.batch()))
+
+    def encode(self, state: RollingState, known: KnownLabels) -> Encoded:
+        if not state.rows:
+            return {"rows": 0}, {}
+        batch = state.batch()
+        y, outputs = self.task.as_given(batch, known)
+        columns = {"score": outputs, "y": y}
+        if batch.keys is not None:
+            columns["key"] = batch.keys.tolist()
+        if batch.weights is not None:
+            columns["sample_weight"] = batch.weights
+        fields, arrays = encode_rows(columns, self.task.shapes)
+        return {"rows": batch.rows, **fields}, arrays
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[RollingState, KnownLabels]:
+        rows = read_row_count(fields)
+        require(
+            {"y", "score"} <= set(arrays) if rows else not arrays, "it has the wrong set of arrays"
+        )
+        if not rows:
+            return self.empty(), KnownLabels()
+        columns = decode_rows(fields, arrays, rows, self.task.shapes)
+        y, score, weight = (columns.pop(name, None) for name in ("y", "score", "sample_weight"))
+        with refusal_is_impossible("rows"):
+            self.require_keywords(columns)
+            batch, known, _ = self.check(y, score, weight, columns, KnownLabels())
+        require(batch.rows == rows, "it holds rows that do not count")
+        require(rows <= self.size, "it has more rows than its size")
+        return self.add(self.empty(), batch), known
+
+
+class Rolling(WrapperAccumulator[Report], runs=LastRows):
+    """The template's metrics over exactly the last `size` rows. It cannot merge.
 
     Args:
         template: A `Sliced`, or any accumulator that is no wrapper. Its own rows are not used.
         size: The number of rows. Ignored and weightless ones do not count.
 
-    >>> import streameval as se
-    >>> rolling = se.Rolling(se.BinaryMetrics(), size=2)
-    >>> rolling.update([1, 0, 1], [0.1, 0.2, 0.9])
-    >>> rolling.compute().roc_auc
-    1.0
+    Raises:
+        TypeError: The template cannot go inside a window, or `size` is no integer.
+        ValueError: `size` is below 1.
+
+    Cost:
+        It keeps the rows. Round a `BinaryMetrics` or a `ConfusionMatrix`, a metric of the counts
+        costs O(1) for each new row, and an exact AUC O(log size), or O(√size) with weights. Any
+        other read goes over the window.
+
+    Examples:
+        >>> import streameval as se
+        >>> rolling = se.Rolling(se.BinaryMetrics(), size=2)
+        >>> rolling.update([1, 0, 1], [0.1, 0.2, 0.9])
+        >>> rolling.compute().roc_auc
+        1.0
     """
 
-    _level = WINDOW
-    _shape: LastRows
     _why_no_merge = (
         "the rows of two streams have no common order, so none of them are the last. "
         "Use a TimeWindow, which merges."
     )
 
-    def __init__(self, template: Any, size: int) -> None:
-        super().__init__(template, size=read_count("size", size, fewest=1))
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        super()._configure(arguments)
-        self._template = arguments["template"]
-        self._shape = LastRows(shape_for(self._template), arguments["size"], self._reader)
-
-    def _store_for(self, content: Any) -> Store:
-        self._shape.parts.forget()
-        settings = self._template._settings
-        if not isinstance(self._template, BinaryMetrics) or settings["max_bins"] is not None:
-            return super()._store_for(content)
-        size = self._arguments["size"]
-        return SlidingStore(content, size, settings["threshold"], settings["pos_label"])
-
-    def update(self, y: Any, score: Any, *, sample_weight: Any = None, **columns: Any) -> None:
-        # The usual event goes straight to the log, since a read may follow every one.
-        if (
-            type(score) is float
-            and sample_weight is None
-            and not columns
-            and type(y) in EVENT_LABELS
-        ):
-            with self._lock:
-                store = self._store
-                if type(store) is SlidingStore and isfinite(score):
-                    is_positive = store.sides.get(y)
-                    if is_positive is not None:
-                        store.rows.add_row(is_positive, score)
-                        return
-        super().update(y, score, sample_weight=sample_weight, **columns)
-
-    update.__doc__ = Wrapper.update.__doc__
-
-    def compute(self) -> Any:
-        """The template's report of the last `size` rows.
-
-        With an exact binary template, counts and AUC cost O(log size) for each new row. Any other
-        read sorts the window.
-        """
-        store = self._store
-        if type(store) is not SlidingStore:
-            return self._shape.parts.report([self._snapshot().content])
-        reading: tuple[Readable, bool] | None = store.rows.current
-        if reading is None:
-            with self._lock:
-                reading = store.rows.read()
-        tally, is_off_scale = reading
-        if is_off_scale and self._template._expects_probabilities:
-            warn_of_scale(THRESHOLD_REMEDY)
-        return BinaryReport(tally, tally, self._template._logits)
+    def __init__(self, template: Accumulator[Report], size: int) -> None:
+        count = read_count("size", size, fewest=1)
+        super().__init__(LastRows({"template": LastRows.inner_of(template), "size": count}))

@@ -1,20 +1,141 @@
-"""The wrapper that keeps one accumulator per key."""
+"""The wrapper that keeps one state per key, for a bounded number of keys."""
 
-from collections.abc import Iterable
-from typing import Any
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from streameval._accumulators.scale import warn_of_scale
-from streameval._inputs.labels import Label
-from streameval._inputs.names import read_listed_keys
-from streameval._inputs.numbers import read_count
-from streameval._inputs.seen import Seen
-from streameval._monitoring.shape import Leaf
-from streameval._monitoring.slices import Slices
-from streameval._monitoring.wrapper import SLICES, Wrapper
-from streameval._reports.sliced import SlicedReport
+import numpy as np
+
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import Accumulator
+from streameval._inputs.batch import Batch, Event
+from streameval._inputs.keys import plain_key, read_keys, read_listed_keys
+from streameval._inputs.labels import KnownLabels, Label
+from streameval._inputs.settings import read_count
+from streameval._monitoring.wrapper import SLICES, Wrapper, WrapperAccumulator
+from streameval._reports.sliced import Report, SlicedReport
+from streameval._saving.fields import Arrays, Encoded, decode_parts, require
+from streameval._saving.rows import decode_names
 
 
-class Sliced(Wrapper, saved_as="Sliced"):
+class SlicedState(NamedTuple):
+    slices: Mapping[Label, Any]  # Only keys with rows are here.
+    other: Any  # This has the rows of the keys that have no slice.
+
+    @property
+    def rows(self) -> int:
+        return int(self.other.rows + sum(part.rows for part in self.slices.values()))
+
+
+def precedence(key: Label) -> bytes:
+    """The keys with the lowest precedence get slices. This is part of the saved format.
+
+    A key that is among the lowest overall is also among the lowest in any accumulator that has
+    seen it. So none of them has moved any of its rows to `other`, however the rows were split.
+    """
+    return hashlib.sha256(json.dumps(key).encode()).digest()
+
+
+class Slices(Wrapper[SlicedState]):
+    name, level = "Sliced", SLICES
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        self.keywords = ("key",)
+        self.first_known = KnownLabels(least_key=min(arguments["keys"], default=None))
+        self._pinned = frozenset(arguments["keys"])
+        self._free_slices = max(0, arguments["max_slices"] - len(self._pinned))
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        batch, known, rows = self.inner.check(y, output, weight, columns, known)
+        keys, known = read_keys(columns["key"], rows, known)
+        return Checked(batch._replace(keys=keys), known, rows)
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Event | None:
+        if (key := plain_key(columns["key"], known.least_key)) is None:
+            return None
+        event = self.inner.check_plain(y, output, weight, columns, known)
+        return None if event is None or isinstance(event, Batch) else (*event[:3], key, None)
+
+    def empty(self) -> SlicedState:
+        return SlicedState({}, self.inner.empty())
+
+    def add(self, state: SlicedState, batch: Batch) -> SlicedState:
+        assert batch.keys is not None
+        inner, codes, names = self.inner, batch.keys.codes, batch.keys.names
+        used = np.bincount(codes).nonzero()[0].tolist()
+        slices, other = dict(state.slices), state.other
+        if not all(names[code] in slices for code in used):
+            kept = self._kept({*slices, *(names[code] for code in used)})
+            other = inner.merge([other, *(slices.pop(k) for k in state.slices if k not in kept)])
+            slices |= dict.fromkeys(sorted(kept.difference(slices)), inner.empty())
+            # The rows of all keys without a slice go to `other` together.
+            if unkept := [code for code in used if names[code] not in kept]:
+                groups = np.arange(len(names))
+                groups[unkept] = unkept[0]
+                codes = groups[codes]
+        for code, rows in batch._replace(keys=None).split(codes):
+            if (key := names[code]) in slices:
+                slices[key] = inner.add(slices[key], rows)
+            else:
+                other = inner.add(other, rows)
+        return SlicedState(slices, other)
+
+    def merge(self, states: Sequence[SlicedState]) -> SlicedState:
+        kept = self._kept({key for state in states for key in state.slices})
+        groups: dict[Label, list[Any]] = {key: [] for key in sorted(kept)}
+        others = [state.other for state in states]
+        for state in states:
+            for key, part in state.slices.items():
+                groups.get(key, others).append(part)
+        slices = {key: self.inner.merge(group) for key, group in groups.items()}
+        return SlicedState(slices, self.inner.merge(others))
+
+    def _kept(self, keys: set[Label]) -> set[Label]:
+        free = keys - self._pinned
+        if len(free) <= self._free_slices:
+            return keys
+        return keys.difference(sorted(free, key=precedence)[self._free_slices :])
+
+    def report(self, state: SlicedState) -> SlicedReport[Any]:
+        states = dict.fromkeys(self._pinned, self.inner.empty()) | dict(state.slices)
+        return SlicedReport(states, state.other, self.inner)
+
+    def parts(self, state: SlicedState) -> list[Any]:
+        return [*state.slices.values(), state.other]
+
+    def fullness(self, state: SlicedState) -> float:
+        """Any slice can be displaced into `other`, so they count together."""
+        return sum(map(self.inner.fullness, self.parts(state)))
+
+    def same(self, state: SlicedState, other: SlicedState) -> bool:
+        return self._same_parts(state.slices, other.slices) and self.inner.same(
+            state.other, other.other
+        )
+
+    def encode(self, state: SlicedState, known: KnownLabels) -> Encoded:
+        keys = sorted(state.slices)
+        fields, arrays = self._encode_parts([*map(state.slices.get, keys), state.other], known)
+        return {"keys": keys, **fields}, arrays
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[SlicedState, KnownLabels]:
+        keys = decode_names(fields.get("keys"), "key")
+        require(keys == sorted(set(keys)), "its keys are unsorted or repeated")
+        saved = decode_parts(fields.get("parts"), arrays, len(keys) + 1)
+        (*parts, other), known = self._decode_parts(saved)
+        require(all(part.rows for part in parts), "a slice has no rows")
+        spare = self._free_slices - len(set(keys) - self._pinned)
+        require(spare == 0 if other.rows else spare >= 0, "its slices disagree with max_slices")
+        state = SlicedState(dict(zip(keys, parts, strict=True)), other)
+        return state, known._replace(least_key=min(keys, default=None))
+
+
+class Sliced(WrapperAccumulator[SlicedReport[Report]], runs=Slices):
     """The template's metrics for each `key` given to `update`, and for all rows together.
 
     Args:
@@ -23,34 +144,27 @@ class Sliced(Wrapper, saved_as="Sliced"):
             which have slices, so a slice has all its rows, but new keys can displace it.
         keys: These always have a slice, and count towards `max_slices`.
 
-    >>> import streameval as se
-    >>> sliced = se.Sliced(se.BinaryMetrics())
-    >>> sliced.update([0, 1, 0, 1], [0.1, 0.9, 0.7, 0.6], key=["FR", "FR", "US", "US"])
-    >>> report = sliced.compute()
-    >>> report["US"].roc_auc, report.overall.roc_auc, report.group_auc
-    (0.0, 0.75, 0.5)
+    Raises:
+        TypeError: The template is no accumulator or is a wrapper, or `keys` is no list.
+        ValueError: `max_slices` is negative, or the keys mix text and numbers.
+
+    Cost:
+        The template's memory for each slice. `compute` is O(slices), plus what the new rows cost.
+
+    Examples:
+        >>> import streameval as se
+        >>> sliced = se.Sliced(se.BinaryMetrics())
+        >>> sliced.update([0, 1, 0, 1], [0.1, 0.9, 0.7, 0.6], key=["FR", "FR", "US", "US"])
+        >>> report = sliced.compute()
+        >>> report["US"].roc_auc, report.overall.roc_auc, report.group_auc
+        (0.0, 0.75, 0.5)
     """
 
-    _level = SLICES
-    _shape: Slices
-
-    def __init__(self, template: Any, max_slices: int = 1000, keys: Iterable[Label] = ()) -> None:
-        super().__init__(
-            template,
-            max_slices=read_count("max_slices", max_slices, fewest=0),
-            keys=read_listed_keys(keys),
-        )
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        super()._configure(arguments)
-        self._reader = self._reader._replace(has_keys=True)
-        self._first_seen = Seen(least_key=min(arguments["keys"], default=None))
-        self._shape = Slices(
-            Leaf(arguments["template"]), arguments["max_slices"], arguments["keys"]
-        )
-
-    def compute(self) -> SlicedReport:
-        """An immutable report of every row so far. O(slices), plus what the new rows cost."""
-        content = self._snapshot().content
-        warn_of_scale(self._shape.scale_remedy(content))
-        return self._shape.report(content)
+    def __init__(
+        self, template: Accumulator[Report], max_slices: int = 1000, keys: Iterable[Label] = ()
+    ) -> None:
+        own = {
+            "max_slices": read_count("max_slices", max_slices, fewest=0),
+            "keys": read_listed_keys(keys),
+        }
+        super().__init__(Slices({"template": Slices.inner_of(template), **own}))

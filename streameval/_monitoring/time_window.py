@@ -1,29 +1,229 @@
-"""The wrapper that covers a span of time."""
+"""The wrapper that covers a span of time, with one state for each step of it: a pane."""
 
-from collections.abc import Mapping
-from datetime import timedelta
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from operator import is_
+from typing import Any, Generic, Literal, NamedTuple, cast
 
-from streameval._accumulators.scale import warn_of_scale
-from streameval._inputs.times import SECOND, format_time, read_duration, read_time, to_seconds
-from streameval._monitoring.panes import Panes, PaneStates
-from streameval._monitoring.part import Part
-from streameval._monitoring.store import Store
-from streameval._monitoring.wrapper import WINDOW, Wrapper, shape_for
+import numpy as np
 
-Duration: TypeAlias = float | str | timedelta
+from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.base import Accumulator
+from streameval._accumulators.scores import warn
+from streameval._inputs.batch import Batch, Event
+from streameval._inputs.labels import KnownLabels
+from streameval._inputs.times import (
+    EARLIEST,
+    LATEST,
+    SECOND,
+    Duration,
+    event_time,
+    format_time,
+    read_duration,
+    read_row_times,
+    read_time,
+    to_seconds,
+)
+from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
+from streameval._reports.sliced import Report
+from streameval._saving.fields import Arrays, Encoded, decode_parts, require
 
 # A week of seconds fits. More is a mistake in a unit.
 MAX_PANES = 1_000_000
 _MOST_DEFAULT_FUTURE = 300 * SECOND
 
 
-class Pane(NamedTuple):
-    start: float  # In epoch seconds.
-    report: Any
+class Pane(NamedTuple, Generic[Report]):
+    """One entry of `TimeWindow.history()`."""
+
+    start: float  # This is in epoch seconds.
+    report: Report
 
 
-class TimeWindow(Wrapper, saved_as="TimeWindow"):
+class _LastMerge:
+    """With a delay, most reads cover the same panes as the read before, and can share its merge."""
+
+    held: tuple[Sequence[Any], Any] = (), None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LastMerge, ()
+
+
+class WindowState(NamedTuple):
+    """Pane i holds the times from i steps after the epoch. Only `late` depends on their order."""
+
+    panes: Mapping[int, Any]
+    last_merge: _LastMerge
+    latest: int | None = None  # This is the latest time seen.
+    dropped: int | None = None  # This is the newest pane whose rows are no longer held.
+    late: int = 0
+
+
+class Panes(Wrapper[WindowState]):
+    """Times and durations are in microseconds here."""
+
+    name, level = "TimeWindow", WINDOW
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        self.keywords = (*self.inner.keywords, "time")
+        span, self.step, self._delay, self.max_future = (
+            arguments[name] and round(arguments[name] * SECOND)
+            for name in ("span", "step", "delay", "max_future")
+        )
+        self._count = span // self.step
+
+    def shown_arguments(self) -> dict[str, Any]:
+        return self.arguments
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        batch, known, rows = self.inner.check(y, output, weight, columns, known)
+        times = read_row_times(columns.get("time"), rows, self.max_future)
+        return Checked(batch._replace(times=times), known, rows)
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Event | None:
+        event = self.inner.check_plain(y, output, weight, columns, known)
+        if event is None or isinstance(event, Batch):
+            return None
+        time = event_time(columns.get("time"), self.max_future)
+        return None if time is None else (*event[:4], time)
+
+    def empty(self) -> WindowState:
+        return WindowState({}, _LastMerge())
+
+    def add(self, state: WindowState, batch: Batch) -> WindowState:
+        assert batch.times is not None
+        # Each row is judged by the latest time as it came, so that batching never changes `late`.
+        latest = np.maximum.accumulate(batch.times)
+        if state.latest is not None:
+            np.maximum(latest, state.latest, out=latest)
+        numbers = batch.times // self.step
+        late = state.late + int(np.count_nonzero(numbers < self._first_covered(latest)))
+        batch, dropped, first = batch._replace(times=None), None, self._first_kept(latest.item(-1))
+        if (is_kept := numbers >= first).all():
+            first = int(numbers.min())
+        else:
+            dropped = int(numbers[~is_kept].max())
+            batch, numbers = batch.take(is_kept.nonzero()[0]), numbers[is_kept]
+        panes, inner = dict(state.panes), self.inner
+        for offset, rows in batch.split(numbers - first) if batch.rows else ():
+            panes[first + offset] = inner.add(panes.get(first + offset) or inner.empty(), rows)
+        grown = WindowState(panes, state.last_merge, latest.item(-1), state.dropped, late)
+        return self._pruned(grown, [dropped])
+
+    def merge(self, states: Sequence[WindowState]) -> WindowState:
+        latest = max((part.latest for part in states if part.latest is not None), default=None)
+        groups: dict[int, list[Any]] = {}
+        for state in states:
+            for number, pane in state.panes.items():
+                groups.setdefault(number, []).append(pane)
+        whole = WindowState(groups, _LastMerge(), latest, None, sum(part.late for part in states))
+        whole = self._pruned(whole, [part.dropped for part in states])
+        merged = {n: g[0] if len(g) == 1 else self.inner.merge(g) for n, g in whole.panes.items()}
+        return whole._replace(panes=merged)
+
+    def _pruned(self, state: WindowState, also_dropped: Sequence[int | None]) -> WindowState:
+        """Without the panes that no window can cover any more."""
+        if state.latest is None:
+            return state
+        first, panes = self._first_kept(state.latest), state.panes
+        gone = [n for n in (state.dropped, *also_dropped) if n is not None]
+        if min(panes) < first:
+            gone += [number for number in panes if number < first]
+            panes = {number: pane for number, pane in panes.items() if number >= first}
+        return state._replace(panes=panes, dropped=max(gone, default=None))
+
+    def _first_covered(self, now: Any) -> Any:
+        """The oldest pane of the window at that time, or at each of an array of times."""
+        return (now - self._delay) // self.step - self._count + 1
+
+    def _first_kept(self, latest: int) -> int:
+        """The latest time can be `max_future` ahead of the clock, whose window must stay whole."""
+        return int(self._first_covered(latest - (self.max_future or 0)))
+
+    def earliest_whole(self, state: WindowState) -> int:
+        """The earliest `now` whose window has lost no rows."""
+        if state.dropped is None:
+            return EARLIEST
+        return int((state.dropped + self._count) * self.step + self._delay)
+
+    def covered(self, state: WindowState, now: int | None) -> range:
+        """The numbers of the window's panes at that time, which defaults to the latest seen."""
+        now = state.latest if now is None else now
+        if now is None:
+            return range(0)
+        if now < (earliest := self.earliest_whole(state)):
+            raise ValueError(
+                f"now is {format_time(now)}, but rows of that window have been dropped. "
+                f"Pass {format_time(earliest)} or later."
+            )
+        first = self._first_covered(now)
+        return range(first, first + self._count)
+
+    def window(self, state: WindowState, now: int | None) -> Any:
+        """The covered panes, merged into one state of the inner aggregator."""
+        numbers = self.covered(state, now)
+        panes = [state.panes[number] for number in sorted(state.panes) if number in numbers]
+        last_panes, merged = state.last_merge.held
+        if merged is None or len(panes) != len(last_panes) or not all(map(is_, panes, last_panes)):
+            merged = self.inner.merge(panes)
+            state.last_merge.held = panes, merged
+        return merged
+
+    def report(self, state: WindowState) -> Any:
+        return self.inner.report(self.window(state, None))
+
+    def parts(self, state: WindowState) -> Iterable[Any]:
+        return state.panes.values()
+
+    def nbytes(self, state: WindowState) -> int:
+        last_panes, merged = state.last_merge.held
+        held = {id(part): part for part in (*state.panes.values(), *last_panes, merged) if part}
+        return sum(map(self.inner.nbytes, held.values()))
+
+    def fullness(self, state: WindowState) -> float:
+        return max(map(self.inner.fullness, state.panes.values()), default=0.0)
+
+    def same(self, state: WindowState, other: WindowState) -> bool:
+        is_in_step = (state.latest, state.dropped) == (other.latest, other.dropped)
+        return is_in_step and self._same_parts(state.panes, other.panes)
+
+    def encode(self, state: WindowState, known: KnownLabels) -> Encoded:
+        numbers = sorted(state.panes)
+        fields, arrays = self._encode_parts(map(state.panes.get, numbers), known)
+        own = {"latest": state.latest, "dropped": state.dropped, "late": state.late}
+        return {"panes": numbers, **own, **fields}, arrays
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[WindowState, KnownLabels]:
+        saved: list[Any] = [fields.get(name) for name in ("panes", "latest", "dropped", "late")]
+        numbers, latest, dropped, late = saved
+        require(isinstance(numbers, list), "its panes are missing")
+        parts = decode_parts(fields.get("parts"), arrays, len(numbers))
+        if not numbers:
+            require(saved[1:] == [None, None, 0], "it has seen rows, but has no pane")
+            return self.empty(), KnownLabels()
+        integers = [*numbers, latest, late, *([] if dropped is None else [dropped])]
+        require(set(map(type, integers)) == {int}, "a pane, a time or a count is no integer")
+        first = self._first_kept(latest)
+        require(
+            EARLIEST <= latest <= LATEST
+            and numbers == sorted(set(numbers))
+            and max(first, EARLIEST // self.step) <= numbers[0]
+            and numbers[-1] == latest // self.step
+            and (dropped is None or EARLIEST // self.step <= dropped < first)
+            and late >= 0,
+            "its panes disagree with its latest time",
+        )
+        states, known = self._decode_parts(parts)
+        require(all(pane.rows for pane in states), "a pane has no rows")
+        panes = dict(zip(numbers, states, strict=True))
+        return WindowState(panes, _LastMerge(), latest, dropped, late), known
+
+
+class TimeWindow(WrapperAccumulator[Report], runs=Panes):
     """The template's metrics over the last `span`, by the `time` given to `update`.
 
     Durations are seconds, a `timedelta`, or text such as "90s", "1h" or "7d".
@@ -36,19 +236,24 @@ class TimeWindow(Wrapper, saved_as="TimeWindow"):
         max_future: Times further past the clock are refused. By default the smaller of
             5 minutes and half the span. None, for simulations, takes any time.
 
-    >>> import streameval as se
-    >>> window = se.TimeWindow(se.BinaryMetrics(), span="2m", step="1m")
-    >>> window.update([1, 0, 1], [0.1, 0.2, 0.9], time=[30, 90, 150])
-    >>> window.compute().roc_auc, window.compute(now=600).n
-    (1.0, 0)
-    """
+    Raises:
+        TypeError: The template cannot go inside a window, or a duration is of the wrong kind.
+        ValueError: A duration is out of range, or the step does not suit the span.
 
-    _level = WINDOW
-    _shape: Panes
+    Cost:
+        The template's memory for each pane that has rows.
+
+    Examples:
+        >>> import streameval as se
+        >>> window = se.TimeWindow(se.BinaryMetrics(), span="2m", step="1m")
+        >>> window.update([1, 0, 1], [0.1, 0.2, 0.9], time=[30, 90, 150])
+        >>> window.compute().roc_auc, window.compute(now=600).n
+        (1.0, 0)
+    """
 
     def __init__(
         self,
-        template: Any,
+        template: Accumulator[Report],
         span: Duration,
         step: Duration,
         delay: Duration = 0,
@@ -71,89 +276,97 @@ class TimeWindow(Wrapper, saved_as="TimeWindow"):
                 f"the limit of {MAX_PANES:,}. Use a longer step."
             )
         seconds = {name: to_seconds(micros) for name, micros in durations.items()}
-        super().__init__(template, **seconds | {"max_future": seconds.get("max_future")})
+        own = seconds | {"max_future": seconds.get("max_future")}
+        super().__init__(Panes({"template": Panes.inner_of(template), **own}))
 
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        super()._configure(arguments)
-        span, step, delay, max_future = (
-            arguments[name] and round(arguments[name] * SECOND)
-            for name in ("span", "step", "delay", "max_future")
-        )
-        self._reader = self._reader._replace(has_times=True, max_future=max_future)
-        self._inner = shape_for(arguments["template"])
-        self._shape = Panes(self._inner, span, step, delay, max_future)
-
-    def _shown_arguments(self) -> dict[str, Any]:
-        return self._arguments
-
-    def _store_for(self, content: Any) -> Store:
-        self._shape.parts.forget()
-        return super()._store_for(content)
+    def _held(self) -> tuple[Panes, WindowState]:
+        panes, state, _ = self._snapshot()
+        return panes, state
 
     @property
     def late(self) -> int:
         """The rows that were too old for the window when they came."""
-        return int(self._snapshot().content.late)
+        return self._held()[1].late
 
-    def compute(self, now: Any = None) -> Any:
+    def compute(self, now: Any = None) -> Report:
         """The template's report of the panes that end with the one holding `now - delay`.
 
-        `now` defaults to the latest time seen. Pass the clock's, and a stream that has gone quiet
-        reads as empty. It costs a merge of those panes, unless they are as at the last read.
+        Args:
+            now: It defaults to the latest time seen. Pass the clock's, and a stream that has gone
+                quiet reads as empty.
+
+        Returns:
+            An immutable report, which later updates never change.
+
+        Raises:
+            ValueError: `now` is no time, or is so early that its window's rows are gone.
+
+        Cost:
+            A merge of those panes' counts, unless they are as at the last read. Their scores are
+            merged when a ranking metric is first read.
+
+        Examples:
+            >>> import streameval as se
+            >>> window = se.TimeWindow(se.BinaryMetrics(), span="2m", step="1m")
+            >>> window.update([1, 0, 1], [0.1, 0.2, 0.9], time=[30, 90, 150])
+            >>> window.compute().n, window.compute(now=200).n
+            (2, 1)
         """
-        return self._report_at(self._snapshot().content, _given_time(now))
+        return cast(Report, _report_at(*self._held(), _given_time(now)))
+
+    def history(self, now: Any = None) -> list[Pane[Report]]:
+        """The window pane by pane.
+
+        Args:
+            now: As for `compute`.
+
+        Returns:
+            `(start, report)` of each pane that `compute(now)` covers, oldest first, even if it is
+            empty. `start` is in epoch seconds.
+
+        Raises:
+            ValueError: As for `compute`.
+
+        Cost:
+            O(panes).
+
+        Examples:
+            >>> import streameval as se
+            >>> window = se.TimeWindow(se.BinaryMetrics(), span="3m", step="1m")
+            >>> window.update([1, 0, 1], [0.1, 0.2, 0.9], time=[30, 40, 150])
+            >>> [(start, report.n) for start, report in window.history()]
+            [(0, 2), (60, 0), (120, 1)]
+        """
+        panes, state = self._held()
+        numbers, inner = panes.covered(state, _given_time(now)), panes.inner
+        covered = {number: pane for number, pane in state.panes.items() if number in numbers}
+        if warning := panes.warning(state._replace(panes=covered)):
+            warn(warning)
+        reports = {number: inner.report(pane) for number, pane in covered.items()}
+        empty = inner.report(inner.empty())
+        return [Pane(to_seconds(n * panes.step), reports.get(n, empty)) for n in numbers]
 
     def _read_from(self, now: int) -> Any:
-        """The report at that time, or as soon after as the window is whole."""
-        content = self._snapshot().content
-        return self._report_at(content, max(now, self._shape.earliest_whole(content)))
-
-    def history(self, now: Any = None) -> list[Pane]:
-        """`(start, report)` of each pane that `compute(now)` covers, oldest first, even if empty.
-
-        `start` is in epoch seconds. It costs one read of each pane.
-
-        >>> import streameval as se
-        >>> window = se.TimeWindow(se.BinaryMetrics(), span="3m", step="1m")
-        >>> window.update([1, 0, 1], [0.1, 0.2, 0.9], time=[30, 40, 150])
-        >>> [(start, report.n) for start, report in window.history()]
-        [(0, 2), (60, 0), (120, 1)]
-        """
-        content, shape, inner = self._snapshot().content, self._shape, self._inner
-        numbers = self._covered(content, _given_time(now))
-        states = {n: shape.parts.settled(p) for n, p in content.panes.items() if n in numbers}
-        warn_of_scale(next(filter(None, map(inner.scale_remedy, states.values())), None))
-        reports: Mapping[int, Any] = {n: inner.report(state) for n, state in states.items()}
-        empty = inner.report(inner.blank())
-        return [Pane(to_seconds(n * shape.step), reports.get(n, empty)) for n in numbers]
+        """The report at that time, or as soon after it as the window is whole."""
+        panes, state = self._held()
+        return _report_at(panes, state, max(now, panes.earliest_whole(state)))
 
     def _latest(self) -> int | None:
-        latest: int | None = self._snapshot().content.latest
-        return latest
+        return self._held()[1].latest
 
     def _edges(self, now: int | None) -> tuple[int, int] | None:
         """Where `_read_from(now)` starts and stops."""
-        content = self._snapshot().content
-        whole = None if now is None else max(now, self._shape.earliest_whole(content))
-        numbers, step = self._covered(content, whole), self._shape.step
-        return (numbers.start * step, numbers.stop * step) if numbers else None
+        panes, state = self._held()
+        whole = None if now is None else max(now, panes.earliest_whole(state))
+        numbers = panes.covered(state, whole)
+        return (numbers.start * panes.step, numbers.stop * panes.step) if numbers else None
 
-    def _report_at(self, content: PaneStates, now: int | None) -> Any:
-        numbers = self._covered(content, now)
-        parts: list[Part] = [content.panes[n] for n in sorted(content.panes) if n in numbers]
-        return self._shape.parts.report(parts)
 
-    def _covered(self, content: PaneStates, now: int | None) -> range:
-        now = content.latest if now is None else now
-        if now is None:
-            return range(0)
-        if now < (earliest := self._shape.earliest_whole(content)):
-            raise ValueError(
-                f"now is {format_time(now)}, but rows of that window have been dropped. "
-                f"Pass {format_time(earliest)} or later."
-            )
-        first = self._shape.first_covered(now)
-        return range(first, first + self._shape.count)
+def _report_at(panes: Panes, state: WindowState, now: int | None) -> Any:
+    window = panes.window(state, now)
+    if warning := panes.inner.warning(window):
+        warn(warning)
+    return panes.inner.report(window)
 
 
 def _given_time(now: Any) -> int | None:

@@ -1,140 +1,145 @@
-"""What `Sliced`, `TimeWindow` and `Rolling` do in the same way."""
+"""What the wrappers have in common: nesting, and saving the labels that all their parts share."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, ClassVar
 
+from streameval._accumulators.aggregator import Aggregator, Codec, State, Task
 from streameval._accumulators.base import Accumulator, require_accumulator
-from streameval._accumulators.task import TaskAccumulator
-from streameval._inputs.reader import Reader
-from streameval._inputs.seen import Seen
-from streameval._monitoring.shape import Leaf, Reportable, Shape
-from streameval._monitoring.store import Backlog, Store
-from streameval._saving.container import Arrays
-from streameval._saving.seen import decode_seen
+from streameval._inputs.column import Column
+from streameval._inputs.labels import KnownLabels, to_label
+from streameval._reports.sliced import Report
+from streameval._saving.fields import Arrays, Encoded, encode_parts, refusal_is_impossible, require
 
-# A wrapper goes round anything of a lower level. The accumulators of tasks are at 0.
+# A wrapper goes round anything of a lower level. A task is at level 0.
 SLICES, WINDOW, JOIN = 1, 2, 3
 
 
-class Held(NamedTuple):
-    content: Any
-    seen: Seen
+class Nesting(Codec[State]):
+    """A codec with another among its arguments."""
+
+    level: ClassVar[int]
+    inner_name: ClassVar[str] = "template"
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        name = self.inner_name
+        self.inner: Aggregator[Any] = arguments[name]
+        self.first_known = self.inner.first_known
+        # The inner settings are spelled out, so that a mismatch names its setting. They lead, so
+        # that it is not blamed on an outer setting that follows from one of them.
+        self.settings = {name: self.inner.name}
+        self.settings |= {f"{name}.{key}": value for key, value in self.inner.settings.items()}
+        self.settings |= {key: value for key, value in arguments.items() if key != name}
+
+    @classmethod
+    def inner_of(cls, accumulator: Any) -> Any:
+        """The aggregator of an accumulator that may go inside this wrapper."""
+        require_accumulator(cls.inner_name, accumulator)
+        inner = accumulator._codec
+        if getattr(inner, "level", 0) >= cls.level:
+            raise TypeError(
+                f"{cls.inner_name} is a {inner.name}, which cannot go inside a {cls.name}. Nest "
+                "them in this order, each at most once: LabelJoin, TimeWindow or Rolling, Sliced, "
+                "the accumulator."
+            )
+        return inner
+
+    @property
+    def task(self) -> Task[Any]:
+        return self.inner.task
+
+    def encode_whole(self, state: State, known: KnownLabels) -> Encoded:
+        """Also saves the known labels, since the rows that showed them may have left."""
+        fields, arrays = self.encode(state, known)
+        return {"seen": known._asdict(), **fields}, arrays
+
+    def decode_whole(self, fields: dict[str, Any], arrays: Arrays) -> tuple[State, KnownLabels]:
+        state, shown_by_rows = self.decode(fields, arrays)
+        saved: Any = fields.get("seen")
+        is_complete = isinstance(saved, dict) and set(saved) == set(KnownLabels._fields)
+        require(is_complete, "it does not say which labels it has seen")
+        known = KnownLabels(**{name: to_label(value) for name, value in saved.items()})
+        with refusal_is_impossible("labels"):
+            labels = [label for label in (known.negative, known.least_class) if label is not None]
+            allowed = self.task.check_lone_labels(Column.read("y", labels), KnownLabels())
+        if "key" in getattr(self, "keywords", self.inner.keywords):
+            allowed = allowed._replace(least_key=known.least_key)
+        shared = self._shared([known, self.first_known, shown_by_rows])
+        agrees = known == KnownLabels(**saved) == allowed == shared
+        require(agrees, "the labels that it has seen disagree with its settings or its rows")
+        return state, known
+
+    def _shared(self, parts: Sequence[KnownLabels]) -> KnownLabels:
+        """What the parts of a saved state know between them."""
+        with refusal_is_impossible("labels"):
+            return self.task.shared([KnownLabels(), *parts])
 
 
-def require_inside(name: str, inner: Any, outer: type[Any]) -> None:
-    require_accumulator(name, inner)
-    if getattr(inner, "_level", 0) >= outer._level:
-        raise TypeError(
-            f"{name} is a {inner._saved_as}, which cannot go inside a {outer._saved_as}. Nest "
-            "them in this order, each at most once: LabelJoin, TimeWindow or Rolling, Sliced, "
-            "the accumulator."
+class Wrapper(Nesting[State], Aggregator[State]):
+    """An aggregator whose state is made of states of the one inside it."""
+
+    # A batch of this size outweighs the fixed cost of passing it on to some dozens of parts.
+    waiting_bytes = 1 << 19
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        self.keywords = self.inner.keywords
+
+    @abstractmethod
+    def parts(self, state: State) -> Iterable[Any]:
+        """The states of the inner aggregator that this state holds."""
+
+    def task_states(self, state: State) -> Iterable[Any]:
+        parts = self.parts(state)
+        return parts if self.inner is self.task else chain(*map(self.inner.task_states, parts))
+
+    def nbytes(self, state: State) -> int:
+        return sum(map(self.inner.nbytes, self.parts(state)))
+
+    def _same_parts(self, parts: Mapping[Any, Any], others: Mapping[Any, Any]) -> bool:
+        return parts.keys() == others.keys() and all(
+            self.inner.same(part, others[key]) for key, part in parts.items()
         )
 
+    def _encode_parts(self, parts: Iterable[Any], known: KnownLabels) -> Encoded:
+        listed, arrays = encode_parts(self.inner.encode(part, known) for part in parts)
+        return {"parts": listed}, arrays
 
-def nested_settings(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """With those of the wrapped accumulator spelled out, so that a mismatch names its setting."""
-    inner = arguments[name]
-    own = {f"{name}.{setting}": value for setting, value in inner._settings.items()}
-    # They lead, so that a mismatch is not blamed on an outer setting that follows from one.
-    return {name: inner._saved_as} | own | {key: v for key, v in arguments.items() if key != name}
-
-
-def reader_for(accumulator: Any) -> Reader:
-    """A new one, since its caches are for one lock's use."""
-    if isinstance(accumulator, TaskAccumulator):
-        return Reader(accumulator._task())
-    reader: Reader = accumulator._reader
-    return reader._replace(task=reader_for(accumulator._arguments["template"]).task)
+    def _decode_parts(self, saved: Sequence[Encoded]) -> tuple[list[Any], KnownLabels]:
+        decoded = [self.inner.decode(*part) for part in saved]
+        return [state for state, _ in decoded], self._shared([known for _, known in decoded])
 
 
-def shape_for(template: Any) -> Reportable[Any]:
-    return Leaf(template) if isinstance(template, TaskAccumulator) else template._shape
-
-
-class Wrapper(Accumulator[Held]):
-    """Checks rows once, for all its parts. A subclass sets `_reader` and `_shape`."""
-
-    _level: int
-    _reader: Reader
-    _shape: Shape[Any]
-    _store: Store
-    _known: Seen
-    _first_seen = Seen()  # What the settings fix before any row does.
-
-    def __init__(self, template: Any, **settings: Any) -> None:
-        require_inside("template", template, type(self))
-        super().__init__({"template": template.empty(), **settings})
-
-    def _configure(self, arguments: dict[str, Any]) -> None:
-        self._arguments, self._settings = arguments, nested_settings("template", arguments)
-        self._reader = reader_for(arguments["template"])
-        self._first_seen = getattr(arguments["template"], "_first_seen", Seen())
+class WrapperAccumulator(Accumulator[Report]):
+    """The accumulator of a `Wrapper`, whose `update` takes further keywords."""
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None, **columns: Any) -> None:
-        """Add one event or a batch, at the template's cost. A bad call changes nothing.
+        """Adds one event or a batch.
 
         Args:
-            y, score, sample_weight: As the innermost accumulator takes them.
+            y: True labels, as the innermost accumulator takes them.
+            score: Scores or predicted labels, as the innermost accumulator takes them.
+            sample_weight: One weight for all rows, or one each. Zero leaves a row out.
             **columns: `key` for a `Sliced`, and `time` for a `TimeWindow`, which defaults to the
                 clock. Each is one value for all rows, or one for each entry of the first axis.
 
-        >>> import streameval as se
-        >>> window = se.TimeWindow(se.Sliced(se.BinaryMetrics()), span="1h", step="1m")
-        >>> window.update([0, 1], [0.2, 0.9], key="FR", time=[60, 90])
-        >>> window.compute()["FR"].roc_auc
-        1.0
+        Raises:
+            TypeError: `key` is missing, a keyword has no use, or a value is of the wrong kind.
+            ValueError: A row, key or time is invalid. No row is then added.
+
+        Cost:
+            That of the template's `update`.
+
+        Examples:
+            >>> import streameval as se
+            >>> window = se.TimeWindow(se.Sliced(se.BinaryMetrics()), span="1h", step="1m")
+            >>> window.update([0, 1], [0.2, 0.9], key="FR", time=[60, 90])
+            >>> window.compute()["FR"].roc_auc
+            1.0
         """
-        with self._lock:
-            event = self._reader.event(y, score, sample_weight, columns, self._known)
-            if event is not None:
-                self._store.add_event(event)
-                return
-            batch, seen = self._reader.batch(y, score, sample_weight, columns, self._known)
-            if batch.rows:
-                self._store.add_batch(batch)
-                self._known = seen
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes held in all parts, waiting rows included. O(parts)."""
-        with self._lock:
-            return self._store.nbytes
-
-    def _seen(self) -> Seen:
-        return self._known
-
-    def _adopt_spelling(self, others: Sequence[Accumulator[Any]]) -> None:
-        own, *theirs = (part._arguments["template"] for part in (self, *others))
-        template = own.empty().merge(*theirs)
-        if template._saved_arguments() != own._saved_arguments():
-            state = self._settle()
-            self._configure(self._arguments | {"template": template})
-            self._restore(state)
-
-    def _blank(self) -> Held:
-        return Held(self._shape.blank(), self._first_seen)
-
-    def _settle(self) -> Held:
-        return Held(self._store.content(), self._known)
-
-    def _restore(self, state: Held) -> None:
-        self._store, self._known = self._store_for(state.content), state.seen
-
-    def _store_for(self, content: Any) -> Store:
-        return Backlog(self._shape, content)
-
-    def _combine(self, states: Sequence[Held]) -> Held:
-        seen = self._reader.task.shared([state.seen for state in states])
-        return Held(self._shape.combine([state.content for state in states]), seen)
-
-    def _same(self, state: Held, other: Held) -> bool:
-        return state.seen == other.seen and self._shape.same(state.content, other.content)
-
-    def _encode(self, state: Held) -> tuple[dict[str, Any], Arrays]:
-        fields, arrays = self._shape.encode(state.content)
-        return {"seen": state.seen._asdict(), **fields}, arrays
-
-    def _decode(self, fields: dict[str, Any], arrays: Arrays) -> Held:
-        content = self._shape.decode(fields, arrays)
-        parts = [self._first_seen, *self._shape.seen_in(content)]
-        return Held(content, decode_seen(fields.get("seen"), self._reader, parts))
+        aggregator = self._buffer.aggregator
+        if columns or aggregator.keywords:
+            aggregator.require_keywords(columns)
+        self._update(y, score, sample_weight, columns)

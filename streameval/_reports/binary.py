@@ -1,92 +1,106 @@
-"""The report of a binary task."""
+"""The report of a binary task, and the page that it prints as."""
 
-from streameval._inputs.numbers import read_number
+from streameval._inputs.settings import read_number
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
-from streameval._metrics.counts import Metric
+from streameval._metrics.counts import Formula, ratio
 from streameval._metrics.intervals import SHARES
-from streameval._reports.binary_page import PARTS, SUMMARY, binary_page
-from streameval._reports.calibration import Calibration
-from streameval._reports.decisions import Decisions
-from streameval._reports.flat import FINER, fit_for_json, under
-from streameval._reports.layout import Page
-from streameval._reports.parts import AverageReport, ClassReport, PrecisionRecall
-from streameval._reports.ranking import Readable
-from streameval._state.confusion import Confusion, stacked
+from streameval._reports.layout import (
+    Page,
+    Printable,
+    format_bounds,
+    format_mass,
+    format_rows,
+    format_share,
+)
+from streameval._reports.parts import AverageReport, ClassReport
+from streameval._reports.ranking import Calibration, Decisions
+from streameval._reports.table import (
+    AVERAGES,
+    BOUNDED,
+    ClassShares,
+    fit_for_json,
+    flat_values,
+    keys_of_view,
+    under,
+)
+from streameval._state.counts import Confusion, is_present, stacked
+from streameval._state.histogram import ScoredRows
 
-_COUNTS = ("n", "total_weight", "threshold", "tp", "fp", "tn", "fn")
+_CLASSES = ("positive", "negative")
 
 
-class BinaryReport(PrecisionRecall, Decisions, Calibration):
+class BinaryReport(Printable, ClassShares, Decisions, Calibration):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
-    Whatever is undefined is NaN. Attributes cost O(1) unless they say otherwise.
-    `precision`, `recall`, `f1` and `fbeta` are those of the positive class.
+    Whatever is undefined is NaN. `precision`, `recall`, `f1` and `fbeta` are those of the
+    positive class.
 
-    >>> import streameval as se
-    >>> metrics = se.BinaryMetrics()
-    >>> metrics.update([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8])
-    >>> report = metrics.compute()
-    >>> report.roc_auc, report.precision, report.macro.recall
-    (0.875, 1.0, 0.75)
+    Cost:
+        Every metric at the threshold is O(1). The first ranking metric that is read sorts the
+        rows that are new since the last one. Any further cost is in each attribute's text.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8])
+        >>> report = metrics.compute()
+        >>> report.roc_auc, report.precision, report.macro.recall
+        (0.875, 1.0, 0.75)
     """
 
-    _FIELDS = (*_COUNTS, *PrecisionRecall._FIELDS, *SUMMARY, *FINER, "exact")
     _INTERVALS = ("roc_auc", *SHARES)
-    _origin: Readable  # At the accumulator's own threshold, where binned counts are exact too.
 
-    def __init__(self, tally: Readable, origin: Readable, logits: bool = False) -> None:
+    def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
         fields = self.__dict__
-        fields["_tally"], fields["_origin"], fields["_logits"] = tally, origin, logits
+        fields["_scored"], fields["_threshold"], fields["_logits"] = scored, threshold, logits
 
-    def _evaluate(self, metric: Metric) -> float:
-        return metric(self._tally.confusion)
-
-    def _counts_at(self, threshold: float) -> Confusion:
-        return self._origin.at(threshold).confusion
+    def _evaluate(self, formula: Formula) -> float:
+        return ratio(*formula(*self._scored.counts))
 
     @property
     def _interval_counts(self) -> Confusion:
-        return self._tally.confusion
+        return self._scored.counts
 
     @property
     def _classes(self) -> tuple[Confusion, Confusion]:
-        return self._tally.confusion, self._tally.confusion.swapped()
+        counts = self._scored.counts
+        return counts, counts.swapped()
 
     @property
     def n(self) -> int:
         """The rows counted, which leaves out ignored and weightless ones."""
-        return self._tally.rows
+        return self._scored.rows
 
     @property
     def total_weight(self) -> float:
         """The sum of the weights; `n` if there are none."""
-        return self._tally.confusion.total
+        return self._scored.counts.total
 
     @property
     def threshold(self) -> float:
         """A row is predicted positive when `score >= threshold`."""
-        return self._tally.threshold
+        return self._threshold
 
     @property
     def tp(self) -> float:
         """Positives predicted positive. Counts are integers, or with weights, floats."""
-        return self._tally.confusion.tp
+        return self._scored.counts.tp
 
     @property
     def fp(self) -> float:
         """Negatives predicted positive."""
-        return self._tally.confusion.fp
+        return self._scored.counts.fp
 
     @property
     def tn(self) -> float:
         """Negatives predicted negative."""
-        return self._tally.confusion.tn
+        return self._scored.counts.tn
 
     @property
     def fn(self) -> float:
         """Positives predicted negative."""
-        return self._tally.confusion.fn
+        return self._scored.counts.fn
 
     @property
     def accuracy(self) -> float:
@@ -144,39 +158,54 @@ class BinaryReport(PrecisionRecall, Decisions, Calibration):
         return AverageReport(averages.weighted_average, stacked(self._classes))
 
     def at(self, threshold: float) -> "BinaryReport":
-        """The report of the same rows at another threshold. O(log² n); with weights, O(n).
+        """The report of the same rows at another threshold.
 
-        Unless the report is `exact`, a threshold that would split a bin moves down to the
-        bin's lowest score, and the new report's `threshold` says where.
+        Args:
+            threshold: Any number, in the score's own units. Unless the report is `exact`, one
+                that would split a bin moves down to the bin's lowest score.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
-        >>> metrics.compute().at(0.4).recall
-        1.0
+        Returns:
+            A new report, whose `threshold` says where the rows were counted.
+
+        Raises:
+            ValueError: The threshold is NaN.
+
+        Cost:
+            O(log² n) once the scores are sorted; with weights, O(n).
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update([0, 1, 1], [0.2, 0.4, 0.9])
+            >>> metrics.compute().at(0.4).recall
+            1.0
         """
-        checked = read_number("threshold", threshold, allow_infinite=True)
-        return BinaryReport(self._origin.at(checked), self._origin, self._logits)
+        moved, scored = self._recounted(read_number("threshold", threshold, allow_infinite=True))
+        report = BinaryReport(scored, moved, self._logits)
+        report.__dict__["_origin"] = self._origin or (self._threshold, self._scored)
+        return report
 
     def to_dict(self) -> dict[str, float | None]:
-        """Every scalar, flat and fit for JSON: NaN and infinity are None.
+        """Every scalar in the report.
 
-        It includes `average_precision`, `ks` and the losses, and so their sweeps.
+        Returns:
+            A flat dictionary that is fit for JSON: NaN and infinity are None.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update(1, 0.9)
-        >>> values = metrics.compute().to_dict()
-        >>> values["macro/f1"], values["roc_auc"]
-        (1.0, None)
+        Cost:
+            A few sweeps of the histogram, for `average_precision`, `ks` and the losses.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update(1, 0.9)
+            >>> values = metrics.compute().to_dict()
+            >>> values["macro/f1"], values["roc_auc"]
+            (1.0, None)
         """
-        return fit_for_json(self._flat())
-
-    def _flat(self) -> dict[str, float]:
-        values = super()._flat()
-        for part in PARTS:
-            values |= under(part, getattr(self, part)._flat())
-        return values
+        values = flat_values(self)
+        for part in (*_CLASSES, *AVERAGES):
+            values |= under(part, flat_values(getattr(self, part)))
+        return fit_for_json(values)
 
     def __repr__(self) -> str:
         return (
@@ -185,10 +214,34 @@ class BinaryReport(PrecisionRecall, Decisions, Calibration):
         )
 
     def _page(self) -> Page:
-        return binary_page(self)
-
-    def __str__(self) -> str:
-        return self._page().as_text()
-
-    def _repr_html_(self) -> str:
-        return self._page().as_html()
+        summary = [["metric", "value"]]
+        for key in keys_of_view(self, "ranking", "summary"):
+            summary.append([key, format_share(getattr(self, key))])
+        shares = keys_of_view(self, "class")
+        classes = [["class", *shares, "support"]]
+        for name in (*_CLASSES, *AVERAGES):
+            part = getattr(self, name)
+            support = format_mass(part.support) if name in _CLASSES else ""
+            classes.append([name, *(format_share(getattr(part, key)) for key in shares), support])
+        matrix = [
+            ("truth", "predicted positive", "predicted negative"),
+            ("positive", format_mass(self.tp), format_mass(self.fn)),
+            ("negative", format_mass(self.fp), format_mass(self.tn)),
+        ]
+        are_in = is_present(stacked(self._classes))
+        notes = [
+            f"The averages leave out the {name} class: it neither occurs nor was predicted."
+            for name, is_in in zip(_CLASSES, are_in, strict=True)
+            if self.n and not is_in
+        ]
+        if not self.exact:
+            summary[0].append("bounds")
+            for row in summary[1:]:
+                is_bounded = row[0] in BOUNDED
+                row.append(format_bounds(*getattr(self, f"{row[0]}_bounds")) if is_bounded else "")
+            notes.append(
+                f"Scores are gathered in {len(self._table.scores):,} bins, so the values "
+                "with bounds and the curves are estimates. The rest here is exact."
+            )
+        title = f"{format_rows(self.n, self.total_weight)}, threshold {self.threshold}"
+        return Page(title, [summary, classes, matrix], notes)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple, TypeAlias
 
+from streameval._reports.table import Frozen
+
 Grid: TypeAlias = Sequence[Sequence[str]]
 
 
@@ -65,6 +67,19 @@ class Page(NamedTuple):
     def as_html(self) -> str:
         notes = "".join(_tag("p", note) for note in self.notes)
         return f"<div>{_tag('b', self.title)}{''.join(map(_grid_html, self.grids))}{notes}</div>"
+
+
+class Printable(Frozen):
+    """A report that prints as its page, in a terminal and in a notebook."""
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self._page().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._page().as_html()
 
 
 def _grid_text(grid: Grid) -> str:

@@ -1,67 +1,70 @@
 """The reports of a task in which each row has one class."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.class_index import ClassList
+from streameval._inputs.class_index import ClassIndex
 from streameval._inputs.labels import Label
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
+from streameval._metrics.averages import Averaging
 from streameval._metrics.probabilities import Losses
-from streameval._reports.classes import ClassesReport, Part, RankedAverages
-from streameval._reports.classes_page import matrix_page
-from streameval._reports.flat import LOSSES, flat_values, under
-from streameval._reports.layout import Page
+from streameval._reports.classes import ClassesReport, Part
+from streameval._reports.columns import (
+    ColumnSettings,
+    ColumnViews,
+    RankedAverages,
+    RankedClassReport,
+)
+from streameval._reports.layout import Page, format_mass, format_name
 from streameval._reports.parts import AverageReport, ClassReport
-from streameval._reports.ranked_parts import RankedClasses, RankedClassReport
+from streameval._reports.table import cached
 from streameval._state.columns import Columns
-from streameval._state.confusion import ClassCounts, Confusion, pooled, unstacked
-from streameval._state.matrix import Cells, MatrixTally
+from streameval._state.counts import ClassCounts, Confusion, pooled, unstacked
+from streameval._state.matrix import Cells, Matrix, listed_cells, listed_margins, present_keys
 
 # The full matrix of this many classes takes 2 GiB.
 MAX_DENSE_CLASSES = 1 << 14
+MOST_PRINTED_CLASSES = 10
 
 
 class MatrixReport(ClassesReport[Part]):
     """What follows from the confusion matrix."""
 
-    _SUMMARY: tuple[str, ...] = ("accuracy", "balanced_accuracy", "mcc", "kappa")
-    _matrix: MatrixTally
-    _class_list: ClassList
+    _matrix: Matrix
+    _index: ClassIndex
 
-    def __init__(self, matrix: MatrixTally, class_list: ClassList) -> None:
-        self.__dict__.update(_matrix=matrix, _class_list=class_list)
+    def __init__(self, matrix: Matrix, index: ClassIndex) -> None:
+        fields = self.__dict__
+        fields["_matrix"], fields["_index"] = matrix, index
 
-    @cached_property
-    def _all_counts(self) -> ClassCounts:
-        """With those of `ignore_label`, which can be predicted but has no rows."""
-        return self._matrix.per_class(len(self._class_list.names))
-
-    @cached_property
-    def _counts(self) -> ClassCounts:
-        """By position, which is as listed unless the classes were found."""
-        ignored = self._class_list.ignored
-        return np.delete(self._all_counts, [] if ignored is None else ignored, axis=1)
-
-    @cached_property
+    @cached
     def _listed_counts(self) -> ClassCounts:
-        return self._all_counts[:, self._class_list.order()]
+        return listed_margins(self._matrix, self._index)
 
-    @cached_property
+    @cached
     def _cells(self) -> Cells:
-        return self._matrix.cells_by(self._class_list.positions())
+        return listed_cells(self._matrix, self._index)
 
     @property
     def _interval_counts(self) -> Confusion:
         return pooled(self._matrix.margins)._replace(fp=0)  # Each miss is both an FP and an FN.
 
     def _page(self) -> Page:
-        return matrix_page(self)
+        title, grids, notes = super()._page()
+        if 0 < len(self.classes) <= MOST_PRINTED_CLASSES:
+            names = list(map(format_name, self.classes))
+            rows = zip(names, self.confusion_matrix.tolist(), strict=True)
+            cells = [[name, *map(format_mass, row)] for name, row in rows]
+            grids = [*grids, [["truth \\ predicted", *names], *cells]]
+        slot = self._matrix.slots.get(self._index.ignored)
+        if slot is not None and (misses := unstacked(self._matrix.margins)[slot].fp):
+            notes = [*notes, f"Predictions of ignore_label count as misses: {format_mass(misses)}."]
+        return Page(title, grids, notes)
 
     @property
     def n(self) -> int:
@@ -73,40 +76,44 @@ class MatrixReport(ClassesReport[Part]):
         """The sum of the weights; `n` if there are none."""
         return pooled(self._matrix.margins).positives
 
-    @cached_property
+    @cached
     def classes(self) -> tuple[Label, ...]:
         """The names, in declared order or else sorted. `ignore_label` is never one."""
-        return self._class_list.listed()
+        return self._index.listed(present_keys(self._matrix))
 
     @property
     def accuracy(self) -> float:
         """The share of rows predicted right."""
-        return metrics.recall(pooled(self._matrix.margins))
+        return averages.micro_average(metrics.recall, self._matrix.margins)
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
-        return averages.balanced_accuracy(self._all_counts)
+        return averages.balanced_accuracy(self._matrix.margins)
 
     @property
     def mcc(self) -> float:
         """Matthews' correlation between truth and prediction."""
-        return metrics.mcc(unstacked(self._all_counts))
+        return metrics.mcc(unstacked(self._matrix.margins))
 
     @property
     def kappa(self) -> float:
         """Cohen's kappa: the agreement beyond chance."""
-        return metrics.kappa(unstacked(self._all_counts))
+        return metrics.kappa(unstacked(self._matrix.margins))
 
-    @cached_property
+    @cached
     def confusion_matrix(self) -> NDArray[Any]:
         """Rows are the truth, in the order of `classes`. O(classes²), on first use.
 
-        >>> import streameval as se
-        >>> matrix = se.ConfusionMatrix()
-        >>> matrix.update([0, 1, 1], [0, 0, 1])
-        >>> matrix.compute().confusion_matrix.tolist()
-        [[1, 0], [1, 1]]
+        Raises:
+            ValueError: There are over 16,384 classes. Read `confusion_pairs` then.
+
+        Examples:
+            >>> import streameval as se
+            >>> matrix = se.ConfusionMatrix()
+            >>> matrix.update([0, 1, 1], [0, 0, 1])
+            >>> matrix.compute().confusion_matrix.tolist()
+            [[1, 0], [1, 1]]
         """
         size = len(self.classes)
         if size > MAX_DENSE_CLASSES:
@@ -122,15 +129,16 @@ class MatrixReport(ClassesReport[Part]):
     def confusion_pairs(self) -> Mapping[tuple[Label, Label], float]:
         """The matrix's cells that are not 0, by `(truth, prediction)`. O(cells), on first use.
 
-        >>> import streameval as se
-        >>> matrix = se.ConfusionMatrix()
-        >>> matrix.update(["cat", "cat", "dog"], ["dog", "dog", "dog"])
-        >>> dict(matrix.compute().confusion_pairs)
-        {('cat', 'dog'): 2, ('dog', 'dog'): 1}
+        Examples:
+            >>> import streameval as se
+            >>> matrix = se.ConfusionMatrix()
+            >>> matrix.update(["cat", "cat", "dog"], ["dog", "dog", "dog"])
+            >>> dict(matrix.compute().confusion_pairs)
+            {('cat', 'dog'): 2, ('dog', 'dog'): 1}
         """
         return MappingProxyType(self._pairs)
 
-    @cached_property
+    @cached
     def _pairs(self) -> dict[tuple[Label, Label], float]:
         names = self.classes
         cells = zip(*(column.tolist() for column in self._cells.within(len(names))), strict=True)
@@ -140,61 +148,87 @@ class MatrixReport(ClassesReport[Part]):
 class ConfusionReport(MatrixReport[ClassReport]):
     """What `ConfusionMatrix.compute()` returns. Later updates never change it.
 
-    Whatever is undefined is NaN. Attributes cost O(classes) unless they say otherwise.
+    Whatever is undefined is NaN.
+
+    Cost:
+        Attributes are O(classes) unless they say otherwise.
+
+    Examples:
+        >>> import streameval as se
+        >>> matrix = se.ConfusionMatrix()
+        >>> matrix.update(["cat", "dog", "dog"], ["cat", "dog", "cat"])
+        >>> matrix.compute().macro.recall
+        0.75
     """
 
-    @cached_property
+    @cached
     def _parts(self) -> Sequence[ClassReport]:
         return list(map(ClassReport, unstacked(self._listed_counts)))
+
+    def _average(self, averaging: Averaging) -> AverageReport:
+        """No average depends on the classes' order, or on those without rows."""
+        margins, slot = self._matrix.margins, self._matrix.slots.get(self._index.ignored)
+        return AverageReport(averaging, margins if slot is None else np.delete(margins, slot, 1))
 
     @property
     def macro(self) -> AverageReport:
         """The plain mean over the classes."""
-        return AverageReport(averages.macro_average, self._counts)
+        return self._average(averages.macro_average)
 
     @property
     def micro(self) -> AverageReport:
         """The metrics of all classes' pooled counts."""
-        return AverageReport(averages.micro_average, self._counts)
+        return self._average(averages.micro_average)
 
     @property
     def weighted(self) -> AverageReport:
         """The mean over the classes, weighted by support."""
-        return AverageReport(averages.weighted_average, self._counts)
+        return self._average(averages.weighted_average)
 
 
-class MulticlassReport(MatrixReport[RankedClassReport], RankedAverages):
+class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport]):
     """What `MulticlassMetrics.compute()` returns. Later updates never change it.
 
-    Whatever is undefined is NaN. Counts cost O(classes). The first ranking metric that is
-    read sorts the rows that are new since the last one.
+    Whatever is undefined is NaN.
+
+    Cost:
+        Counts and their averages are O(classes). The first ranking metric that is read sorts the
+        rows that are new since the last one.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.MulticlassMetrics(2)
+        >>> metrics.update([0, 1], [[0.9, 0.1], [0.6, 0.4]])
+        >>> report = metrics.compute()
+        >>> report.accuracy, report.per_class[1].roc_auc
+        (0.5, 1.0)
     """
 
-    _top_k: Sequence[int]
-    _ranks: Sequence[float]
+    _columns: Columns
+    _settings: ColumnSettings
+    _top_k: Mapping[int, float]
 
     def __init__(
         self,
-        matrix: MatrixTally,
-        class_list: ClassList,
+        matrix: Matrix,
+        index: ClassIndex,
         columns: Columns,
-        top_k: Sequence[int],
-        ranks: Sequence[float],
+        settings: ColumnSettings,
+        top_k: Mapping[int, float],
     ) -> None:
-        super().__init__(matrix, class_list)
-        self.__dict__.update(_columns=columns, _top_k=top_k, _ranks=ranks)
+        super().__init__(matrix, index)
+        self.__dict__.update(_columns=columns, _settings=settings, _top_k=top_k)
 
-    @cached_property
-    def _parts(self) -> Sequence[RankedClassReport]:
-        return RankedClasses(self._counts, self._columns)
+    @cached
+    def _views(self) -> ColumnViews:
+        return ColumnViews(self._listed_counts, self._columns, self._settings, is_multilabel=False)
 
     @property
     def top_k_accuracy(self) -> Mapping[int, float]:
         """For each k in `top_k`, the share of rows with their class among the k highest scores."""
-        shares = metrics.cumulative_shares(self._ranks)
-        return MappingProxyType(dict(zip(self._top_k, shares, strict=False)))
+        return MappingProxyType(self._top_k)
 
-    @cached_property
+    @cached
     def _class_losses(self) -> list[Losses]:
         losses = []
         for part in self._parts:
@@ -211,8 +245,3 @@ class MulticlassReport(MatrixReport[RankedClassReport], RankedAverages):
     def brier(self) -> float:
         """The sum of the classes' Brier scores, from 0 to 2. One sweep, on first use."""
         return sum(losses.brier for losses in self._class_losses)
-
-    def _scalars(self) -> dict[str, float]:
-        top_k = {str(k): share for k, share in self.top_k_accuracy.items()}
-        own = flat_values(self, (*LOSSES, "exact"))
-        return super()._scalars() | under("top_k_accuracy", top_k) | own

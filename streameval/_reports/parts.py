@@ -1,70 +1,69 @@
 """The small views inside a report: one class, and one average over the classes."""
 
-from streameval._inputs.numbers import read_beta
-from streameval._metrics import counts as metrics
+from streameval._inputs.settings import read_choice, read_confidence
 from streameval._metrics.averages import Averaging
-from streameval._metrics.counts import Metric
-from streameval._reports.flat import flat_values
-from streameval._reports.frozen import Frozen
-from streameval._reports.intervals import Intervals
-from streameval._state.confusion import ClassCounts, Confusion
+from streameval._metrics.counts import Formula, share
+from streameval._metrics.intervals import Interval, wilson
+from streameval._reports.table import ClassShares, Frozen
+from streameval._state.counts import ClassCounts, Confusion
 
 
-class PrecisionRecall(Frozen):
-    """Precision, recall and F-scores of whatever `_evaluate` applies them to. All are O(1)."""
+class Intervals(Frozen):
+    """The confidence intervals of any view."""
 
-    _FIELDS: tuple[str, ...] = ("precision", "recall", "f1")
+    _INTERVALS: tuple[str, ...]  # These are the metrics that have one.
 
-    def _evaluate(self, metric: Metric) -> float:
+    @property
+    def _interval_counts(self) -> Confusion:
         raise NotImplementedError
 
-    @property
-    def precision(self) -> float:
-        """TP / (TP + FP)."""
-        return self._evaluate(metrics.precision)
+    def _auc_interval(self, confidence: float) -> Interval:
+        raise NotImplementedError
 
-    @property
-    def recall(self) -> float:
-        """TP / (TP + FN)."""
-        return self._evaluate(metrics.recall)
+    def interval(
+        self, metric: str, confidence: float = 0.95, *, frequency_weights: bool = False
+    ) -> Interval:
+        """Where the metric would lie on unlimited rows, if the rows are independent.
 
-    @property
-    def f1(self) -> float:
-        """2TP / (2TP + FP + FN)."""
-        return self._evaluate(metrics.fbeta)
+        Args:
+            metric: `"roc_auc"`, for DeLong's interval widened by any bounds. Or `"accuracy"`,
+                `"precision"`, `"recall"` or `"specificity"`, for Wilson's.
+            confidence: A share between 0 and 1.
+            frequency_weights: Whether a weight counts repeated rows.
 
-    def fbeta(self, beta: float) -> float:
-        """The F-score that counts recall `beta` times as much as precision.
+        Returns:
+            `(low, high)`. Both are NaN if the metric or its variance is undefined.
 
-        >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update([0, 1], [0.8, 0.9])
-        >>> round(metrics.compute().fbeta(2), 4)
-        0.8333
+        Raises:
+            ValueError: This view has no interval for the metric, the confidence is out of range,
+                or the rows have weights that are not frequencies.
+
+        Cost:
+            One sweep of the histogram for the AUC, and otherwise O(1).
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update([1] * 10, [0.9] * 8 + [0.1] * 2)
+            >>> [round(end, 3) for end in metrics.compute().interval("recall")]
+            [0.49, 0.943]
         """
-        checked = read_beta(beta)
-        return self._evaluate(lambda counts: metrics.fbeta(counts, checked))
-
-    def _flat(self) -> dict[str, float]:
-        return flat_values(self, self._FIELDS)
-
-    def __repr__(self) -> str:
-        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._FIELDS)
-        return f"{type(self).__name__}({values})"
+        metric, counts = read_choice("metric", metric, self._INTERVALS), self._interval_counts
+        level = read_confidence(confidence, counts.weighted, frequency_weights)
+        return self._auc_interval(level) if metric == "roc_auc" else wilson(metric, counts, level)
 
 
-class ClassReport(PrecisionRecall, Intervals):
-    """One class, against the rest."""
+class ClassReport(ClassShares, Intervals):
+    """One class, against the rest. Every attribute costs O(1)."""
 
-    _FIELDS = (*PrecisionRecall._FIELDS, "support")
     _INTERVALS: tuple[str, ...] = ("precision", "recall")
     _counts: Confusion
 
     def __init__(self, counts: Confusion) -> None:
         self.__dict__["_counts"] = counts
 
-    def _evaluate(self, metric: Metric) -> float:
-        return metric(self._counts)
+    def _evaluate(self, formula: Formula) -> float:
+        return share(formula, self._counts)
 
     @property
     def _interval_counts(self) -> Confusion:
@@ -76,14 +75,15 @@ class ClassReport(PrecisionRecall, Intervals):
         return self._counts.positives
 
 
-class AverageReport(PrecisionRecall):
-    """The macro, micro or weighted average over the classes."""
+class AverageReport(ClassShares):
+    """The macro, micro or weighted average over the classes. Every attribute costs O(classes)."""
 
     _averaging: Averaging
     _classes: ClassCounts
 
     def __init__(self, averaging: Averaging, classes: ClassCounts) -> None:
-        self.__dict__.update(_averaging=averaging, _classes=classes)
+        fields = self.__dict__
+        fields["_averaging"], fields["_classes"] = averaging, classes
 
-    def _evaluate(self, metric: Metric) -> float:
-        return self._averaging(metric, self._classes)
+    def _evaluate(self, formula: Formula) -> float:
+        return self._averaging(formula, self._classes)

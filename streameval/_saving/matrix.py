@@ -1,44 +1,64 @@
-"""A confusion matrix as arrays, and the checks that they are possible."""
+"""A confusion matrix in its saved form, and the checks that it is possible."""
 
 from typing import Any
 
 import numpy as np
 
-from streameval._inputs.class_index import ClassIndex, ClassList
+from streameval._inputs.class_index import ClassIndex, FoundClasses
 from streameval._inputs.classes import names_of, read_classes
-from streameval._saving.container import Arrays, refusal_is_impossible, require, require_arrays
-from streameval._saving.masses import narrowest, read_masses, require_rows
-from streameval._state.matrix import Cells, MatrixTally
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    narrowest,
+    read_masses,
+    read_row_count,
+    refusal_is_impossible,
+    require,
+    require_arrays,
+    require_rows,
+)
+from streameval._state.matrix import Cells, MatrixCounts, listed_cells
 
 MATRIX_ARRAYS = ("truth", "predicted", "counts")
 
 
-def encode_matrix(matrix: MatrixTally, classes: ClassList) -> Arrays:
+def encode_matrix(matrix: MatrixCounts, classes: ClassIndex) -> Encoded:
     """Classes are numbered as they are listed, so the order in which they came is not kept."""
-    cells = matrix.cells_by(classes.positions())
-    return dict(zip(MATRIX_ARRAYS, map(narrowest, cells), strict=True))
+    fields: dict[str, Any] = {"rows": matrix.rows}
+    if isinstance(classes, FoundClasses):
+        fields["classes"] = classes.listed(matrix.slots)
+    cells = listed_cells(matrix, classes)
+    return fields, dict(zip(MATRIX_ARRAYS, map(narrowest, cells), strict=True))
 
 
-def decode_matrix(arrays: Arrays, rows: int, classes: ClassList) -> MatrixTally:
+def decode_matrix(fields: dict[str, Any], arrays: Arrays, classes: ClassIndex) -> MatrixCounts:
+    found = _read_found(fields.get("classes"), classes) if isinstance(classes, FoundClasses) else []
+    rows, listed = read_row_count(fields), classes.count_listed(found)
     require_arrays(arrays, MATRIX_ARRAYS)
     truth, predicted, counts = (arrays[name] for name in MATRIX_ARRAYS)
-    size = len(classes.names)
-    for numbers, limit in ((truth, size - (classes.ignored is not None)), (predicted, size)):
+    # `ignore_label` can be predicted, and is numbered after the listed classes.
+    for numbers, limit in ((truth, listed), (predicted, listed + (classes.ignored is not None))):
         require(numbers.dtype.kind == "u" and (numbers < limit).all(), "a cell is of no class")
     cells = Cells(truth.astype(np.intp), predicted.astype(np.intp), read_masses(counts, rows))
     require((np.diff(cells.keys()) > 0).all(), "its cells are unsorted or repeated")
     require(cells.masses.all(), "a cell has no rows")
     require_rows(rows, cells.masses)
-    if classes.ignored is not None:
-        cells = cells.renumbered(classes.positions())
-    return MatrixTally().with_cells(cells, rows)
+    if not rows:
+        return MatrixCounts()
+    # Only the classes in use are looked at, however many were declared.
+    used, codes = np.unique(np.append(cells.truth, cells.predicted), return_inverse=True)
+    if isinstance(classes, FoundClasses):
+        keys: list[Any] = list(map([*found, classes.ignored].__getitem__, used.tolist()))
+    else:
+        keys = classes.keys_at(used)
+    truth, predicted = codes.reshape(2, -1)
+    return MatrixCounts().with_cells(Cells(truth, predicted, cells.masses), keys, rows)
 
 
-def decode_found_classes(saved: Any, index: ClassIndex) -> None:
-    """Adds them to an open index."""
+def _read_found(saved: Any, classes: FoundClasses) -> list[Any]:
     require(isinstance(saved, list), "its classes are missing")
     with refusal_is_impossible("classes"):
         names = list(names_of(read_classes("classes", saved, fewest=0)))
-    is_new = all(type(name) is not float and index.position(name) < 0 for name in names)
-    require(is_new and names == sorted(names), "its classes are unsorted, or cannot be found")
-    index.add(names)
+    is_valid = all(type(name) is not float and name != classes.ignored for name in names)
+    require(is_valid and names == sorted(names), "its classes are unsorted, or cannot be found")
+    return names

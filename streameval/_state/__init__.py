@@ -1,1 +1,1 @@
-"""Confusion counts and score histograms. They know nothing of labels or metrics."""
+"""Confusion counts and score histograms. They know nothing of labels or of metrics' names."""

@@ -1,144 +1,244 @@
-"""One binary summary per class or label, sorted only when somebody asks for them."""
+"""The scores of several classes or labels: a binary task's counts and histogram per column."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
-from streameval._state import staging
-from streameval._state.bins import BinnedTally
-from streameval._state.blocks import Block, join_blocks, sort_into
-from streameval._state.repeats import mostly_differ
-from streameval._state.summary import Summary, merge_summaries, require_countable, same_rows
-from streameval._state.tally import Tally
+import numpy as np
+from numpy.typing import NDArray
 
-# This many blocks in a row, each with fewer rows than this, are joined into one.
-SHORT_BLOCKS = 64
+from streameval._inputs.batch import Batch, Weights, join_weights, unless_all_one
+from streameval._state import threads
+from streameval._state.counts import ClassCounts, Confusion, reach, stacked
+from streameval._state.exact import ExactHistogram
+from streameval._state.histogram import Histogram, merge_histograms, mostly_differ, room_for_scores
+from streameval._state.lazy import Lazy, Sorter
+from streameval._state.pairs import Pairs
+from streameval._state.runs import Run, unweighted_run, weighted_run
+from streameval._state.sorting import Scores
+
+# Rows are turned into columns, and columns gathered, about this many scores at a time.
+SLAB_SCORES = 1 << 18
+FEWEST_SLAB_ROWS = 64
+SHORT_BLOCK = 64
 SAMPLED_COLUMNS = 8
 
-
-class Layout(NamedTuple):
-    columns: int
-    threshold: float
-    max_bins: int | None
-    logits: bool
+# A score's mark says whether its row belongs to the score's column.
+NEGATIVE, POSITIVE, IGNORED = 0, 1, 2
 
 
-class _Link(NamedTuple):
-    earlier: "Columns"
-    block: Block
-    waiting: int  # At least the unsorted rows, up to and with this block.
-    room: int
-    short_blocks: int  # How many short ones end here.
+class Block(NamedTuple):
+    """A chunk of unsorted rows, stored column by column in arrays that nobody else holds.
 
-
-class Columns:
-    """Immutable in value: either the summaries, or earlier columns and one more block of rows.
-
-    Sorting replaces the second form by the first. A report and its accumulator share the
-    object, so rows that one has sorted are sorted for both, and counts can be read without
-    a sort. Two threads that sort at once only repeat the work.
+    `truth` is either each row's one positive column, or a mark for each score.
     """
 
-    __slots__ = ("_held", "layout")
+    scores: Scores
+    truth: NDArray[np.integer[Any]]
+    weights: Weights
 
-    def __init__(self, layout: Layout, held: "Sequence[Summary] | _Link" = ()) -> None:
-        self.layout, self._held = layout, held
+    @classmethod
+    def of(cls, scores: Scores, truth: NDArray[Any], weights: Weights) -> "Block":
+        """Copies arrays that have their rows along the first axis."""
+        return cls(scores.T.copy(), truth.T.copy(), None if weights is None else weights.copy())
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Sorted, or a long chain would overflow the stack."""
-        return Columns, (self.layout, self.summaries())
+    @property
+    def rows(self) -> int:
+        return int(self.scores.shape[1])
 
     @property
     def nbytes(self) -> int:
-        summaries, blocks = self._unwound()
-        links = len(blocks) * (sys.getsizeof(self) + sys.getsizeof(self._held))
-        return links + sum(part.nbytes for part in (*summaries, *blocks))
+        return sum(map(sys.getsizeof, (self, *self)))
 
-    def summaries(self) -> Sequence[Summary]:
-        summaries, blocks = self._unwound()
-        summaries = summaries or [Tally(self.layout.threshold)] * self.layout.columns
-        self._held = sort_into(summaries, blocks, self.layout.max_bins) if blocks else summaries
-        return self._held
 
-    def with_blocks(self, blocks: Sequence[Block]) -> "Columns":
-        """O(1) for each, but for the rare one that finds it time to sort."""
-        return reduce(Columns._with_block, blocks, self)
+class ColumnCounts(NamedTuple):
+    """Each column's confusion counts at the threshold.
 
-    def lies_within(self, low: float, high: float) -> bool:
-        return all(summary.lies_within(low, high) for summary in self.summaries())
+    Weighted rows are summed apart, since a column whose rows all have weight 1 counts in integers.
+    """
 
-    def same_as(self, other: "Columns") -> bool:
-        return all(map(same_rows, self.summaries(), other.summaries()))
+    rows: NDArray[np.int64]
+    unweighted: ClassCounts
+    weighted: ClassCounts
 
-    def _with_block(self, block: Block) -> "Columns":
-        held, earlier = self._held, self
-        if not isinstance(held, _Link):
-            held = _Link(self, block, 0, self._first_room(), 0)
-        waiting, room = held.waiting + block.rows, held.room
-        short_blocks = held.short_blocks + 1 if block.rows < SHORT_BLOCKS else 0
-        if short_blocks == SHORT_BLOCKS:
-            earlier, blocks = self._last_blocks(SHORT_BLOCKS - 1)
-            block, short_blocks = join_blocks([*blocks, block]), 0
-        grown = Columns(self.layout, _Link(earlier, block, waiting, room, short_blocks))
-        if waiting >= room:
-            waiting, room = grown._review()
-            if waiting:
-                grown._held = _Link(earlier, block, waiting, room, short_blocks)
-        return grown
-
-    def _first_room(self) -> int:
-        """Never so few rows that the loop over the columns would outweigh their sorts."""
-        rows = max(staging.MIN_CAPPED_ROOM, staging.FIRST_REVIEW // self.layout.columns)
-        return min(rows, staging.row_limit(self.layout.max_bins))
-
-    def _review(self) -> tuple[int, int]:
-        """Sorts, if that saves memory. Gives the rows that still wait, and the new room."""
-        _, blocks = self._unwound()
-        waiting, limit = (
-            sum(block.rows for block in blocks),
-            staging.row_limit(self.layout.max_bins),
+    @classmethod
+    def of(cls, rows: Sequence[int], columns: Sequence[Confusion]) -> "ColumnCounts":
+        none = Confusion()
+        return cls(
+            np.array(rows, np.int64),
+            stacked([none if counts.weighted else counts for counts in columns]),
+            stacked([counts if counts.weighted else none for counts in columns]).astype(float),
         )
-        if waiting < self._first_room():  # A report has sorted some.
-            return waiting, self._first_room()
-        count = self.layout.columns
-        sampled = range(0, count, -(-count // SAMPLED_COLUMNS))
-        if waiting < limit and mostly_differ([[b.scores[at] for b in blocks] for at in sampled]):
-            return waiting, min(2 * waiting, limit)
-        self.summaries()
-        return 0, 0
 
-    def _last_blocks(self, most: int) -> tuple["Columns", list[Block]]:
-        """Up to that many unsorted blocks, oldest first, and the columns before them."""
-        earlier = self
-        blocks: list[Block] = []
-        while len(blocks) < most and isinstance(held := earlier._held, _Link):
-            earlier = held.earlier
-            blocks.append(held.block)
-        return earlier, blocks[::-1]
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self)
 
-    def _unwound(self) -> tuple[Sequence[Summary], list[Block]]:
-        earliest, blocks = self._last_blocks(sys.maxsize)
-        assert not isinstance(earliest._held, _Link)
-        return earliest._held, blocks
+    def plus(self, other: "ColumnCounts") -> "ColumnCounts":
+        return ColumnCounts(*map(np.add, self, other))
+
+    def stacked(self) -> ClassCounts:
+        return self.unweighted + self.weighted if self.weighted.any() else self.unweighted
+
+    def at(self, column: int) -> Confusion:
+        counts = Confusion._make(self.unweighted[:, column].tolist())
+        weights = Confusion._make(self.weighted[:, column].tolist())
+        return counts.plus(weights) if any(weights) else counts
+
+
+class Columns(NamedTuple):
+    """Immutable. `counts` is None if there are no rows, or if the task has no use for them."""
+
+    counts: ColumnCounts | None
+    histograms: Lazy[Sequence[Histogram]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.histograms.nbytes + (0 if self.counts is None else self.counts.nbytes)
+
+    def with_block(self, block: Block, threshold: float | None) -> "Columns":
+        """Counts the rows at the threshold, unless that is None."""
+        counts = None if threshold is None else _count(block, threshold)
+        if counts is not None and self.counts is not None:
+            counts = counts.plus(self.counts)
+        return Columns(counts, self.histograms.plus(block, block.rows))
+
+
+class OneColumn(NamedTuple):
+    """One column as the `ScoredRows` of a binary task."""
+
+    columns: Columns
+    column: int
+    threshold: float
+
+    @property
+    def rows(self) -> int:
+        held = self.columns.counts
+        return self.histogram.rows if held is None else held.rows.item(self.column)
+
+    @property
+    def counts(self) -> Confusion:
+        held = self.columns.counts
+        return self.histogram.counts_at(self.threshold)[1] if held is None else held.at(self.column)
+
+    @property
+    def histogram(self) -> Histogram:
+        histograms = self.columns.histograms.value()
+        return histograms[self.column] if histograms else ExactHistogram()
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.histogram.pairs
 
 
 def merge_columns(parts: Sequence[Columns]) -> Columns:
-    layout, summaries = parts[0].layout, [part.summaries() for part in parts]
-    # Micro averages count all columns' rows together.
-    require_countable(sum(summary.rows for part in summaries for summary in part), "scores")
-    merged = [
-        merge_summaries([part for part in column if part.rows] or column[:1], layout.max_bins)
-        for column in zip(*summaries, strict=True)
-    ]
-    return Columns(layout, merged)
+    counts = [part.counts for part in parts if part.counts is not None]
+    first, *others = (part.histograms for part in parts)
+    return Columns(reduce(ColumnCounts.plus, counts) if counts else None, first.merged(others))
 
 
-def pool_columns(summaries: Sequence[Summary]) -> Summary:
-    """All their rows as one task: exact if they all are, or else on the coarsest one's grid."""
-    uncapped = [
-        replace(summary, max_bins=sys.maxsize) if isinstance(summary, BinnedTally) else summary
-        for summary in summaries
-    ]
-    return merge_summaries(uncapped, None)
+class ColumnSorter(Sorter[Sequence[Histogram]]):
+    """Sorts `Block`s into one histogram per column. With no rows, there are no histograms."""
+
+    def __init__(self, columns: int, max_bins: int | None) -> None:
+        self.columns, self.max_bins, self.short_rows = columns, max_bins, SHORT_BLOCK
+
+    def sort(
+        self, values: Sequence[Sequence[Histogram]], chunks: Sequence[Block]
+    ) -> Sequence[Histogram]:
+        filled = [value for value in values if value] or [[ExactHistogram()] * self.columns]
+        merged = [merge_histograms(column, self.max_bins) for column in zip(*filled, strict=True)]
+        return sort_into(merged, chunks, self.max_bins) if chunks else merged
+
+    def join(self, chunks: Sequence[Block]) -> Block:
+        scores, truth, weights = zip(*chunks, strict=True)
+        joined_weights = join_weights(weights, (block.rows for block in chunks))
+        return Block(np.concatenate(scores, -1), np.concatenate(truth, -1), joined_weights)
+
+    def room(self, is_part: bool) -> tuple[int, int]:
+        return room_for_scores(self.columns, self.max_bins, is_part)
+
+    def nbytes(self, value: Sequence[Histogram]) -> int:
+        return sum(histogram.nbytes for histogram in value)
+
+    def would_shrink(self, value: Sequence[Histogram], chunks: Sequence[Block]) -> bool:
+        sampled = range(0, self.columns, -(-self.columns // SAMPLED_COLUMNS))
+        return not mostly_differ([[block.scores[at] for block in chunks] for at in sampled])
+
+
+def slabs(batch: Batch) -> Iterator[Batch]:
+    """A batch's rows, in stretches that fit the processor's cache."""
+    step = max(FEWEST_SLAB_ROWS, SLAB_SCORES // batch.outputs.shape[1])
+    return (batch.cut(start, start + step) for start in range(0, batch.rows, step))
+
+
+def sort_into(
+    histograms: Sequence[Histogram], blocks: Sequence[Block], max_bins: int | None
+) -> list[Histogram]:
+    """Each column's histogram, with the blocks' rows added."""
+    lengths = [block.rows for block in blocks]
+    rows, weights = sum(lengths), join_weights([block.weights for block in blocks], lengths)
+    marks_of = _marks_reader(blocks)
+
+    def sort_columns(columns: slice) -> list[Histogram]:
+        scores = np.concatenate([block.scores[columns] for block in blocks], axis=1)
+        each = zip(histograms[columns], scores, marks_of(columns), strict=True)
+        return [_with_column(*column, weights, max_bins) for column in each]
+
+    count, step = len(histograms), max(1, SLAB_SCORES // rows)
+    groups = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    # On short columns the time goes to Python, which threads only contend for.
+    shared_rows = rows * count if step < FEWEST_SLAB_ROWS else 0
+    return list(chain.from_iterable(threads.map_threaded(sort_columns, groups, shared_rows)))
+
+
+def _count(block: Block, threshold: float) -> ColumnCounts:
+    marks = _marks_reader([block])(slice(0, len(block.scores)))
+    outcomes = 2 * marks + reach(block.scores, threshold)
+    # These outcomes are TP, FP, TN and FN. An ignored cell has none of them.
+    masks = [outcomes == outcome for outcome in (3, 1, 0, 2)]
+    counts = np.array([mask.sum(axis=1, dtype=np.uint32) for mask in masks], np.int64)
+    if block.weights is None:
+        return ColumnCounts(counts.sum(axis=0), counts, np.zeros(counts.shape))
+    is_one = block.weights == 1
+    unweighted = np.array([(mask & is_one).sum(axis=1) for mask in masks])
+    weighted = np.array([(mask * (block.weights * ~is_one)).sum(axis=1) for mask in masks])
+    return ColumnCounts(counts.sum(axis=0), unweighted, weighted)
+
+
+def _marks_reader(blocks: Sequence[Block]) -> Callable[[slice], NDArray[Any]]:
+    """A function that gives the marks of some columns, in all the blocks' rows."""
+    if blocks[0].truth.ndim == 2:
+        return lambda columns: np.concatenate([block.truth[columns] for block in blocks], axis=1)
+    truth = np.concatenate([block.truth for block in blocks])
+    return lambda columns: np.equal(
+        truth, np.arange(columns.start, columns.stop, dtype=truth.dtype)[:, None]
+    ).view(np.uint8)
+
+
+def _with_column(
+    histogram: Histogram,
+    scores: Scores,
+    marks: NDArray[Any],
+    weights: Weights,
+    max_bins: int | None,
+) -> Histogram:
+    runs: list[list[Run]] = []
+    rows = 0
+    for mark in (POSITIVE, NEGATIVE):
+        is_member = marks == mark
+        count = int(np.count_nonzero(is_member))
+        # A mask is quicker than indices only if it has long stretches of one value.
+        is_lopsided = 16 * min(count, len(marks) - count) < len(marks)
+        members = is_member if is_lopsided else is_member.nonzero()[0]
+        own = scores[members]
+        own_weights = None if weights is None else unless_all_one(weights[members])
+        if own_weights is None:
+            own.sort()
+            runs.append([unweighted_run(own)] if count else [])
+        else:
+            runs.append([weighted_run(own, own_weights)])
+        rows += count
+    return histogram.with_runs(runs[0], runs[1], rows, max_bins) if rows else histogram

@@ -1,69 +1,253 @@
-"""One class's scores, as a few sorted runs."""
+"""The scores of a binary task: unsorted chunks, and the histogram that they are sorted into."""
 
 import math
-from array import array
-from bisect import insort
-from typing import NamedTuple
+import sys
+from collections.abc import Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streameval._state.run import Mass, Run, merge_runs, unweighted_run
-from streameval._state.search import tie_range
+from streameval._inputs.batch import EVENT_BYTES, Batch, Event, Weights, join_weights
+from streameval._state.binned import BinnedHistogram
+from streameval._state.counts import Confusion, split_at
+from streameval._state.exact import ExactHistogram
+from streameval._state.lazy import Lazy, Sorter
+from streameval._state.pairs import Exact, Pairs
+from streameval._state.runs import Run, unweighted_run, weighted_run
+from streameval._state.sorting import Scores, narrowed, sort_together
+from streameval._state.threads import map_threaded
 
-# Each run is over this many times the size of the next, so there are O(log n) of them.
-RUN_RATIO = 12
-RECENT_LIMIT = 1024
+# Both kinds have the same methods, so a report never needs to know which one it has.
+Histogram: TypeAlias = ExactHistogram | BinnedHistogram
+
+# Without a read, this many rows wait before a sample tells whether sorting them saves memory.
+FIRST_REVIEW = 1 << 18
+MIN_CAPPED_ROOM = 1 << 14
+# A slice or a pane lets about as many bytes of rows wait as its bins would take, within these.
+MIN_PART_ROOM, MAX_PART_ROOM = 1 << 10, 1 << 14
+SHORT_CHUNK = 512
+# Up to here, adding rows one by one beats a round of NumPy calls.
+FEW_ROWS = 12
 
 
-class Histogram(NamedTuple):
-    """Immutable: adding gives a new histogram that shares the old runs.
+class ScoredRows(Protocol):
+    """What a report reads of a binary task's rows. The first two never need a sort."""
 
-    Scores added one at a time gather in `recent`, which is sorted and short enough to copy.
-    """
+    @property
+    def rows(self) -> int: ...
 
-    runs: tuple[Run, ...] = ()
-    recent: "array[float]" = array("d")
-    lowest: float = math.inf
-    highest: float = -math.inf
+    @property
+    def counts(self) -> Confusion: ...
+
+    @property
+    def pairs(self) -> tuple[Exact, Exact]: ...
+
+    @property
+    def histogram(self) -> Histogram: ...
+
+
+class SortedRows(NamedTuple):
+    """`ScoredRows` that have been sorted already."""
+
+    histogram: Histogram
+    counts: Confusion
+
+    @property
+    def rows(self) -> int:
+        return self.histogram.rows
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.histogram.pairs
+
+
+class BinaryState(NamedTuple):
+    """The `ScoredRows` of a binary accumulator: running counts, and scores sorted on demand."""
+
+    rows: int
+    counts: Confusion  # These are at the task's own threshold.
+    is_off_scale: bool  # It tells whether a score lies outside [0, 1].
+    scores: Lazy[Histogram]
+
+    @property
+    def histogram(self) -> Histogram:
+        return self.scores.value()
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.scores.value().pairs
+
+
+class SplitRows(NamedTuple):
+    """A chunk of unsorted rows, by class, so that sorting needs no indices."""
+
+    positives: Scores
+    negatives: Scores
+    positive_weights: Weights = None
+    negative_weights: Weights = None
+
+    @classmethod
+    def of(cls, is_positive: NDArray[np.bool_], scores: Scores, weights: Weights) -> "SplitRows":
+        """Copies the rows. Indices are quicker than masks, which branch on every row."""
+        positives, negatives = is_positive.nonzero()[0], (~is_positive).nonzero()[0]
+        split = scores.take(positives, mode="clip"), scores.take(negatives, mode="clip")
+        if weights is None:
+            return cls(*split)
+        return cls(*split, weights.take(positives), weights.take(negatives))
+
+    @property
+    def rows(self) -> int:
+        return len(self.positives) + len(self.negatives)
 
     @property
     def nbytes(self) -> int:
-        return sum(run.nbytes for run in self.all_runs())
+        return sum(sys.getsizeof(held) for held in (self, *self) if held is not None)
 
-    def all_runs(self) -> tuple[Run, ...]:
-        """The runs, with `recent` as one more."""
-        if not self.recent:
-            return self.runs
-        return (*self.runs, Run(np.frombuffer(self.recent)))
+    def counts_at(self, threshold: float) -> Confusion:
+        fn, tp = split_at(self.positives, self.positive_weights, threshold)
+        tn, fp = split_at(self.negatives, self.negative_weights, threshold)
+        return Confusion(tp, fp, tn, fn)
 
-    def with_run(self, run: Run) -> "Histogram":
-        older, merging, size = list(self.runs), [run], len(run)
-        while older and len(older[-1]) <= RUN_RATIO * size:
-            size += len(older[-1])
-            merging.append(older.pop())
-        return Histogram(
-            (*older, merge_runs(merging)),
-            self.recent,
-            min(self.lowest, run.scores.item(0)),
-            max(self.highest, run.scores.item(-1)),
+
+class Events(list[Event]):
+    """A chunk of a few single rows."""
+
+    __slots__ = ()
+
+    @property
+    def rows(self) -> int:
+        return len(self)
+
+    @property
+    def nbytes(self) -> int:
+        return sys.getsizeof(self) + EVENT_BYTES * len(self)
+
+
+class ScoreSorter(Sorter[Histogram]):
+    """Sorts `SplitRows` and `Events` into a histogram."""
+
+    def __init__(self, max_bins: int | None) -> None:
+        self.short_rows, self.max_bins = SHORT_CHUNK, max_bins
+
+    def sort(self, values: Sequence[Histogram], chunks: Sequence[Any]) -> Histogram:
+        histogram, rows = merge_histograms(values, self.max_bins), sum(c.rows for c in chunks)
+        if not rows:
+            return histogram
+        if rows <= FEW_ROWS and SplitRows not in map(type, chunks):
+            grown = histogram.with_events(list(chain.from_iterable(chunks)), self.max_bins)
+            if grown is not None:
+                return grown
+        # Weighted rows are sorted apart from the rest, which then need no weights of their own.
+        groups: dict[tuple[bool, bool], list[tuple[Scores, Weights]]] = {}
+        for chunk in _as_split_rows(chunks):
+            for is_positive, side in ((True, chunk[0::2]), (False, chunk[1::2])):
+                if len(side[0]):
+                    groups.setdefault((is_positive, side[1] is None), []).append(side)
+        runs: dict[bool, list[Run]] = {True: [], False: []}
+        # Side by side, one class's sort fills the cores that the other's serial steps leave.
+        sorted_runs = map_threaded(_sorted_run, list(groups.values()), rows)
+        for (is_positive, _), run in zip(groups, sorted_runs, strict=True):
+            runs[is_positive].append(run)
+        return histogram.with_runs(runs[True], runs[False], rows, self.max_bins)
+
+    def join(self, chunks: Sequence[Any]) -> SplitRows:
+        positives, negatives, *weights = zip(*_as_split_rows(chunks), strict=True)
+        return SplitRows(
+            np.concatenate(positives),
+            np.concatenate(negatives),
+            join_weights(weights[0], map(len, positives)),
+            join_weights(weights[1], map(len, negatives)),
         )
 
-    def with_score(self, score: float) -> "Histogram":
-        runs, recent, lowest, highest = self
-        recent = recent[:]
-        insort(recent, score)
-        if len(recent) >= RECENT_LIMIT:
-            return self._replace(recent=array("d")).with_run(unweighted_run(np.array(recent)))
-        return Histogram(runs, recent, min(lowest, score), max(highest, score))
+    def room(self, is_part: bool) -> tuple[int, int]:
+        return room_for_scores(1, self.max_bins, is_part)
 
-    def doubled_rank(self, score: float) -> tuple[Mass, Mass]:
-        """Twice the mass below `score` plus the mass equal to it, and the whole mass.
+    def nbytes(self, value: Histogram) -> int:
+        return value.nbytes
 
-        Both are summed in one order, so rounding never takes the rank past twice the mass.
-        """
-        rank: Mass = sum(tie_range(self.recent, score))
-        total: Mass = len(self.recent)
-        for run in self.runs:
-            rank += run.doubled_rank(score)
-            total += run.total
-        return rank, total
+    def would_shrink(self, value: Histogram, chunks: Sequence[Any]) -> bool:
+        """Once scores are binned, the most rows that may wait is bound enough."""
+        sides = [side for chunk in _as_split_rows(chunks) for side in chunk[:2]]
+        return value.exact and not mostly_differ([sides])
+
+
+def room_for_scores(columns: int, max_bins: int | None, is_part: bool) -> tuple[int, int]:
+    """As `Sorter.room`. Enough rows wait to outweigh a pass over the bins, or over the columns."""
+    if is_part:
+        room = min(max(4 * (max_bins or MAX_PART_ROOM), MIN_PART_ROOM), MAX_PART_ROOM)
+        return room, sys.maxsize if max_bins is None else room
+    most = sys.maxsize if max_bins is None else max(MIN_CAPPED_ROOM, 10 * max_bins)
+    return min(max(MIN_CAPPED_ROOM, FIRST_REVIEW // columns), most), most
+
+
+def merge_histograms(parts: Sequence[Histogram], max_bins: int | None) -> Histogram:
+    """All their rows. The coarsest or largest part is kept, and the rest join it as new rows."""
+    filled = [part for part in parts if part.rows]
+    if len(filled) < 2:
+        return filled[0] if filled else ExactHistogram()
+    exact = sorted((p for p in filled if isinstance(p, ExactHistogram)), key=attrgetter("entries"))
+    binned = sorted((p for p in filled if isinstance(p, BinnedHistogram)), key=attrgetter("shift"))
+    merged = binned.pop() if binned else exact.pop()
+    if isinstance(merged, BinnedHistogram) and binned:
+        rows = sum(part.rows for part in binned)
+        merged = merged.with_tables([part.table() for part in binned], rows, max_bins)
+    if not exact:
+        return merged
+    return merged.with_runs(
+        [run for part in exact for run in part.positives.all_runs()],
+        [run for part in exact for run in part.negatives.all_runs()],
+        sum(part.rows for part in exact),
+        max_bins,
+    )
+
+
+def same_scores(one: ScoredRows, other: ScoredRows) -> bool:
+    """Exact histograms fix their counts, so those are not compared: their rounding may differ."""
+    return (
+        one.rows == other.rows
+        and one.counts.weighted == other.counts.weighted
+        and (one.histogram.exact or one.counts == other.counts)
+        and one.histogram.table().same_as(other.histogram.table())
+    )
+
+
+def mostly_differ(columns: Sequence[Sequence[Scores]]) -> bool:
+    """Whether over half of the scores seem to be distinct within their column."""
+    rows = sum(len(chunk) for chunks in columns for chunk in chunks)
+    return 2 * sum(map(estimate_distinct, columns)) > rows
+
+
+def estimate_distinct(chunks: Sequence[Scores]) -> float:
+    """Chao's estimate of the distinct scores, from a sample. It errs low, and decides no result.
+
+    The fewer distinct scores there are, the more of them a sample draws twice.
+    """
+    offsets = np.cumsum([0, *map(len, chunks)])
+    rows = int(offsets[-1])
+    # Of rows that all differ, about 72 are then drawn twice: enough to be within 25%.
+    draws = np.sort(np.random.default_rng(rows).integers(rows, size=12 * math.isqrt(rows)))
+    cuts = draws.searchsorted(offsets)
+    draws -= offsets[:-1].repeat(np.diff(cuts))
+    bounds = zip(chunks, cuts.tolist(), cuts[1:].tolist(), strict=False)
+    sample = np.concatenate([chunk[draws[start:stop]] for chunk, start, stop in bounds])
+    _, times_drawn = np.unique(sample, return_counts=True)
+    once, twice = int((times_drawn == 1).sum()), int((times_drawn == 2).sum())
+    return len(times_drawn) + once * (once - 1) / (2 * (twice + 1))
+
+
+def _as_split_rows(chunks: Sequence[Any]) -> list[SplitRows]:
+    split = [chunk for chunk in chunks if type(chunk) is SplitRows]
+    if events := [event for chunk in chunks if type(chunk) is Events for event in chunk]:
+        is_positive, scores, weights, _, _ = Batch.of(events)
+        split.append(SplitRows.of(is_positive, narrowed(scores), weights))
+    return split
+
+
+def _sorted_run(sides: Sequence[tuple[Scores, Weights]]) -> Run:
+    scores, weights = zip(*sides, strict=True)
+    if weights[0] is None:
+        return unweighted_run(sort_together(scores))
+    return weighted_run(np.concatenate(scores), np.concatenate(weights))

@@ -1,36 +1,70 @@
-"""A confusion matrix that holds only the cells with rows in them."""
+"""A confusion matrix that holds only the classes and the cells that have rows.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+Each class gets a slot when its first row comes, and everything here is indexed by slots.
+"""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, compress, count
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from streameval._state.confusion import ClassCounts
-from streameval._state.histogram import Histogram
-from streameval._state.run import Masses, run_of_masses, same_masses
+from streameval._inputs.batch import Coded, Values, Weights
+from streameval._inputs.class_index import ClassIndex
+from streameval._state.counts import (
+    ClassCounts,
+    Mass,
+    Masses,
+    is_present,
+    require_countable,
+    same_masses,
+)
+from streameval._state.lazy import Lazy, Sorter
+from streameval._state.runs import SortedRuns, unweighted_run, weighted_run
 from streameval._state.sorting import Indices
-from streameval._state.summary import require_countable
 from streameval._state.table import tabulate
 
-# A cell's key has this many bits for each of its two classes, which a float64 holds exactly.
+# This many entries wait before they are sorted into the cells. A slice or a pane has less room.
+MATRIX_ROOM, MATRIX_PART_ROOM = 1 << 16, 1 << 10
+# With up to this many cells for each row, rows are counted in a full matrix.
+CELLS_PER_ROW = 4
+
+# A cell's key has this many bits for each of its two slots, which a float64 holds exactly.
 _CLASS_BITS = 26
+# A class takes about this much in a dictionary of slots.
+_SLOT_BYTES = 100
+
+Slots: TypeAlias = Mapping[Any, int]
 
 
 class Cells(NamedTuple):
-    """Distinct cells with their masses, ascending by true and then by predicted class."""
+    """Pairs of a true and a predicted class, with their masses."""
 
     truth: Indices
     predicted: Indices
     masses: Masses
 
+    @property
+    def rows(self) -> int:
+        return len(self.masses)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(sys.getsizeof, (self, *self)))
+
     def keys(self) -> Indices:
         return (self.truth << _CLASS_BITS) | self.predicted
 
-    def renumbered(self, positions: Indices) -> "Cells":
-        """With class `i` moved to `positions[i]`."""
-        moved = Cells(positions[self.truth], positions[self.predicted], self.masses)
-        order = moved.keys().argsort()
-        return Cells(*(column[order] for column in moved))
+    def renumbered(self, numbers: Indices) -> "Cells":
+        """With class `i` as class `numbers[i]`."""
+        return Cells(numbers[self.truth], numbers[self.predicted], self.masses)
+
+    def ascending(self) -> "Cells":
+        """Sorted by true and then by predicted class."""
+        order = self.keys().argsort()
+        return Cells(*(column[order] for column in self))
 
     def within(self, classes: int) -> "Cells":
         """Without the predictions of any later class."""
@@ -47,63 +81,212 @@ class Cells(NamedTuple):
         return np.array_equal(self.keys(), other.keys()) and same_masses(self.masses, other.masses)
 
 
-class MatrixTally(NamedTuple):
-    """Immutable. The cells are a histogram of their keys, so adding never reads the old ones.
+class _OneCell(NamedTuple):
+    """A chunk of one row."""
 
-    `margins` has each class's TP, FP and FN, up to the last class with any. They are summed
-    apart, because a difference of sums would lose a small weight beside a large one.
-    TN stays 0: no metric of a matrix needs it.
+    truth: int
+    predicted: int
+    mass: Mass
+    rows: int = 1
+    nbytes: int = 80
+
+
+class _Merged(NamedTuple):
+    """A chunk of another matrix's cells. Its `rows` make the next compaction sort it."""
+
+    cells: Lazy[SortedRuns]
+    slots: Indices  # These are the slots here of that matrix's classes.
+    rows: float = math.inf
+    nbytes: int = 0
+
+
+class _CellSorter(Sorter[SortedRuns]):
+    """Cells are kept as a histogram of their keys, so adding rows never reads the old cells."""
+
+    short_rows = 512
+
+    def sort(self, values: Sequence[SortedRuns], chunks: Sequence[Any]) -> SortedRuns:
+        (runs,), cells = values, self.join(chunks)
+        keys = cells.keys().astype(np.float64)
+        if cells.masses.dtype.kind != "f" and cells.masses.sum() == len(keys):
+            keys.sort()
+            return runs.with_run(unweighted_run(keys))
+        return runs.with_run(weighted_run(keys, cells.masses))
+
+    def join(self, chunks: Sequence[Any]) -> Cells:
+        parts = [chunk for chunk in chunks if type(chunk) is Cells]
+        parts += [_cells_of(c.cells).renumbered(c.slots) for c in chunks if type(c) is _Merged]
+        if singles := [chunk[:3] for chunk in chunks if type(chunk) is _OneCell]:
+            parts.append(Cells(*map(np.array, zip(*singles, strict=True))))
+        return Cells(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def room(self, is_part: bool) -> tuple[int, int]:
+        room = MATRIX_PART_ROOM if is_part else MATRIX_ROOM
+        return room, room
+
+    def nbytes(self, value: SortedRuns) -> int:
+        return value.nbytes
+
+
+class Matrix(Protocol):
+    """What a report reads of a confusion matrix. `MatrixCounts` explains the members."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def slots(self) -> Slots: ...
+
+    @property
+    def margins(self) -> ClassCounts: ...
+
+    def cells(self) -> Cells: ...
+
+
+class MatrixCounts(NamedTuple):
+    """Immutable. The margins are kept up to date, and the cells are sorted only when read.
+
+    `margins` has each slot's TP, FP and FN. They are summed apart, because a difference of sums
+    would lose a small weight beside a large one. TN stays 0: no metric of a matrix needs it.
     """
 
     rows: int = 0
+    slots: Slots = {}  # noqa: RUF012 (It is copied before it grows.)
     margins: ClassCounts = np.zeros((4, 0), np.int64)
-    histogram: Histogram = Histogram()
+    unsorted: Lazy[SortedRuns] = Lazy.of(_CellSorter(), SortedRuns())
 
     @property
     def nbytes(self) -> int:
-        return self.margins.nbytes + self.histogram.nbytes
+        return self.margins.nbytes + _SLOT_BYTES * len(self.slots) + self.unsorted.nbytes
 
     def cells(self) -> Cells:
-        table = tabulate(self.histogram, Histogram())
-        truth, predicted = np.divmod(table.scores.astype(np.intp), 1 << _CLASS_BITS)
-        return Cells(truth, predicted, table.positives)
+        """Each cell that has rows, once."""
+        return _cells_of(self.unsorted)
 
-    def cells_by(self, order: Indices) -> Cells:
-        """With class `order[i]` as class `i`."""
-        return self.cells().renumbered(order.argsort())
+    def with_event(self, truth: Any, predicted: Any, weight: float) -> "MatrixCounts | None":
+        """Adds one row. Gives None if one of its classes has no slot yet."""
+        rows, slots, margins, unsorted = self
+        if (row := slots.get(truth)) is None or (column := slots.get(predicted)) is None:
+            return None
+        margins, mass = (margins.copy(), 1) if weight == 1.0 else (margins.astype(float), weight)
+        count_cell(margins, row, column, mass)
+        cell = tuple.__new__(_OneCell, (row, column, mass, 1, 80))
+        return tuple.__new__(MatrixCounts, (rows + 1, slots, margins, unsorted.plus(cell, 1)))
 
-    def per_class(self, classes: int) -> ClassCounts:
-        return _padded(self.margins, classes, self.margins.dtype)
+    def with_rows(self, truth: Values, predicted: Values, weights: Weights) -> "MatrixCounts":
+        """Adds rows whose classes are given by their keys."""
+        rows = len(truth)
+        truth, predicted, keys = _shared_codes(truth, predicted)
+        if len(keys) ** 2 <= CELLS_PER_ROW * rows:
+            flat = np.multiply(truth, len(keys), dtype=np.min_scalar_type(len(keys) ** 2))
+            full = np.bincount(np.add(flat, predicted, out=flat, casting="unsafe"), weights)
+            filled = full.nonzero()[0]
+            cells = Cells(*np.divmod(filled, len(keys)), full[filled])
+        else:
+            masses = np.ones(rows, np.int64) if weights is None else weights.copy()
+            cells = Cells(truth.astype(np.intp), predicted.astype(np.intp), masses)
+        return self.with_cells(cells, keys, rows)
 
-    def with_cells(self, cells: Cells, rows: int) -> "MatrixTally":
-        if not rows:
-            return self
-        truth, predicted, masses = cells
-        classes = max(self.margins.shape[1], truth[-1] + 1, predicted.max() + 1)
-        margins = _padded(self.margins, classes, np.result_type(self.margins, masses))
-        right = masses * (truth == predicted)
-        wrong = masses - right
-        tp, fp, _, fn = margins
-        np.add.at(tp, truth, right)
-        np.add.at(fp, predicted, wrong)
-        np.add.at(fn, truth, wrong)
-        run = run_of_masses(cells.keys().astype(np.float64), masses)
-        return MatrixTally(self.rows + rows, margins, self.histogram.with_run(run))
-
-
-def merge_matrices(
-    first: MatrixTally, others: Sequence[tuple[MatrixTally, Indices | None]]
-) -> MatrixTally:
-    """Each of the others comes with its classes' positions in `first`, if those differ."""
-    require_countable(first.rows + sum(other.rows for other, _ in others))
-    for other, positions in others:
-        cells = other.cells()
-        cells = cells if positions is None else cells.renumbered(positions)
-        first = first.with_cells(cells, other.rows)
-    return first
+    def with_cells(self, cells: Cells, keys: Sequence[Any], rows: int) -> "MatrixCounts":
+        """Adds cells whose class `i` has the key `keys[i]`. Only keys in use get slots."""
+        is_used = np.zeros(len(keys), bool)
+        is_used[cells.truth] = is_used[cells.predicted] = True
+        used = is_used.nonzero()[0]
+        used_keys = list(map(keys.__getitem__, used.tolist()))
+        slots, slot_of = with_slots(self.slots, used_keys), np.zeros(len(keys), np.intp)
+        slot_of[used] = list(map(slots.__getitem__, used_keys))
+        cells = cells.renumbered(slot_of)
+        margins = widened(self.margins, len(slots), np.result_type(self.margins, cells.masses))
+        count_cells(margins, cells)
+        return MatrixCounts(self.rows + rows, slots, margins, self.unsorted.plus(cells, cells.rows))
 
 
-def _padded(margins: Masses, classes: int, dtype: np.dtype[np.generic]) -> Masses:
-    padded = np.zeros((4, classes), dtype)
-    padded[:, : margins.shape[1]] = margins
-    return padded
+def present_keys(matrix: Matrix) -> list[Any]:
+    """The keys of the classes that occur or were predicted."""
+    return list(compress(matrix.slots, is_present(matrix.margins).tolist()))
+
+
+def listed_cells(matrix: Matrix, classes: ClassIndex) -> Cells:
+    """Its cells in order, with the classes numbered as they are listed and not as they came."""
+    numbers = classes.numbers(matrix.slots, present_keys(matrix))
+    return matrix.cells().renumbered(numbers).ascending()
+
+
+def same_matrices(one: Matrix, other: Matrix, classes: ClassIndex) -> bool:
+    return (
+        one.rows == other.rows
+        and one.slots.keys() == other.slots.keys()
+        and listed_cells(one, classes).same_as(listed_cells(other, classes))
+    )
+
+
+def listed_margins(matrix: Matrix, classes: ClassIndex) -> ClassCounts:
+    """Its margins for just the listed classes, in their order."""
+    present = present_keys(matrix)
+    listed = np.zeros((4, classes.count_listed(present) + 1), matrix.margins.dtype)
+    listed[:, classes.numbers(matrix.slots, present)] = matrix.margins
+    return listed[:, :-1]
+
+
+def count_cells(margins: ClassCounts, cells: Cells) -> None:
+    """Adds cells to the margins, in place."""
+    truth, predicted, masses = cells
+    right = masses * (truth == predicted)
+    wrong = masses - right
+    tp, fp, _, fn = margins
+    np.add.at(tp, truth, right)
+    np.add.at(fp, predicted, wrong)
+    np.add.at(fn, truth, wrong)
+
+
+def count_cell(margins: ClassCounts, truth: int, predicted: int, mass: Mass) -> None:
+    """As `count_cells`, for one cell and without the fixed cost of NumPy's calls."""
+    if truth == predicted:
+        margins[0, truth] += mass
+    else:
+        margins[1, predicted] += mass
+        margins[3, truth] += mass
+
+
+def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
+    """The part with the most classes keeps its slots."""
+    rows = sum(part.rows for part in parts)
+    require_countable(rows)
+    first, *others = sorted(parts, key=lambda part: len(part.slots), reverse=True)
+    slots = with_slots(first.slots, chain.from_iterable(part.slots for part in others))
+    dtype = np.result_type(*{part.margins.dtype for part in parts})
+    margins, unsorted = widened(first.margins, len(slots), dtype), first.unsorted
+    for part in others:
+        moved = np.fromiter(map(slots.__getitem__, part.slots), np.intp, len(part.slots))
+        margins[:, moved] += part.margins
+        unsorted = unsorted.plus(_Merged(part.unsorted, moved), math.inf)
+    return MatrixCounts(rows, slots, margins, unsorted)
+
+
+def widened(margins: ClassCounts, classes: int, dtype: np.dtype[Any]) -> ClassCounts:
+    """A copy with zeros for the further classes."""
+    wider = np.zeros((4, classes), dtype)
+    wider[:, : margins.shape[1]] = margins
+    return wider
+
+
+def with_slots(slots: Slots, keys: Iterable[Any]) -> Slots:
+    """Gives new keys the next slots. The same mapping comes back if there are none."""
+    new = dict.fromkeys(key for key in keys if key not in slots)
+    return {**slots, **dict(zip(new, count(len(slots))))} if new else slots
+
+
+def _shared_codes(truth: Values, predicted: Values) -> tuple[Masses, Masses, Sequence[Any]]:
+    """Both columns as codes into one list of keys. Small integers serve as their own codes."""
+    if not (isinstance(truth, Coded) or isinstance(predicted, Coded)):
+        highest = max(truth.item(truth.argmax()), predicted.item(predicted.argmax()))
+        if highest < 1024 + 16 * len(truth):
+            return truth, predicted, range(highest + 1)
+    both = Coded.joined([truth, predicted])
+    return both.codes[: len(truth)], both.codes[len(truth) :], both.names
+
+
+def _cells_of(unsorted: Lazy[SortedRuns]) -> Cells:
+    table = tabulate(unsorted.value(), SortedRuns())
+    truth, predicted = np.divmod(table.scores.astype(np.intp), 1 << _CLASS_BITS)
+    return Cells(truth, predicted, table.positives)

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streameval._state import threads
-from streameval._state.histogram import Histogram
-from streameval._state.run import Mass, Masses, Run
+from streameval._state.counts import Mass, Masses
+from streameval._state.runs import Run, SortedRuns
 from streameval._state.search import tie_ranges
 from streameval._state.table import ScoreTable
 
@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
         return Pairs(self.possible - self.points, self.possible)
 
 
-def pairs_of_score(score: float, rivals: Histogram) -> Pairs:
+def pairs_of_score(score: float, rivals: SortedRuns) -> Pairs:
     """The pairs that one unweighted row forms with the other class, seen from that row."""
     rank, total = rivals.doubled_rank(score)
     return Pairs(exact(rank), 2 * exact(total))
@@ -51,7 +51,7 @@ def pairs_between(positives: Run, negatives: Run) -> Pairs:
 
 
 def pairs_in_table(table: ScoreTable, mixed_points: int = 1) -> Pairs:
-    """All its pairs, one that lies within a bin of mixed scores earning `mixed_points`."""
+    """All its pairs. A pair within one bin of mixed scores earns `mixed_points`."""
     cumulative = np.append(0, table.negatives.cumsum())
     below, not_above = cumulative[:-1], cumulative[1:]
     if mixed_points == 0:
@@ -92,7 +92,7 @@ def _weigh(masses: Masses, below: Masses, not_above: Masses, rivals: Mass) -> Pa
         if at_stake >= 1 << 63:
             masses = masses.astype(object)
         return Pairs(int(masses.dot(below)) + int(masses.dot(not_above)), at_stake)
-    # In shares of at most 1 nothing overflows, and a clean sweep or a full tie is exact.
+    # Shares of at most 1 cannot overflow, and are exact if a side wins or ties every pair.
     with np.errstate(under="ignore"):
         won = np.add(below, not_above, dtype=np.float64) / (2.0 * rivals)
     return Pairs(Fraction(weighted_mean(won, masses)) * at_stake, at_stake)

@@ -1,108 +1,249 @@
-"""The last rows of a binary task, read in time that follows the new ones."""
+"""Running totals over a sliding window, which follow it row by row.
 
-from array import array
+They only save time. Whatever they give can also be worked out from the window's rows.
+"""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from sortedcontainers import SortedList
 
-from streameval._state.log import Log, SlidingTally
-from streameval._state.run import Masses
-from streameval._state.sliding_index import ShortIndex, SlidingIndex, index_of
-from streameval._state.sorting import Scores
-from streameval._state.summary import Summary
+from streameval._inputs.batch import Batch, Coded, Event
+from streameval._state.counts import ClassCounts, Confusion, Masses, reach
+from streameval._state.matrix import Cells, Slots, count_cell, count_cells, widened, with_slots
+from streameval._state.ranks import WeightedRanks
+from streameval._state.row_log import RowLog
 
-# Moving the index on by one row costs about as much as sorting this many afresh.
+# Moving a slider on by one row costs about as much as going over this many rows afresh.
 ROWS_PER_STEP = 128
 # However small the window, this many steps cost less than a round of NumPy calls.
 FEW_STEPS = 24
+# The rows that will leave next are fetched from the log this many at a time.
+FETCHED_ROWS = 256
 
 
-class SlidingRows:
-    """Adding only appends to the log. A read moves the index on, or sorts if that is quicker.
+def most_steps(size: int) -> int:
+    """How far a slider moves in one read. It is quicker to read a window afresh than go further."""
+    return max(FEW_STEPS, size // ROWS_PER_STEP)
 
-    After a read of a short window, single rows move the index on as they come, until the log is
-    next trimmed. `current` is then what `read` would give, and can be taken without a lock.
 
-    The index is taken out while it changes, so that an interruption leaves none half changed.
+class Slider(ABC):
+    """A mutable total over the window that ends at row `stop`.
+
+    Weights are held as whole multiples of `1 / unit`, so nothing is rounded and nothing drifts.
     """
 
-    __slots__ = ("_few", "_index", "_log", "_read_to", "_room", "current")
+    nbytes = 0
 
-    def __init__(self, size: int, threshold: float) -> None:
-        self._log, self._read_to = Log(size, threshold), 0
-        self._few = max(FEW_STEPS, size // ROWS_PER_STEP)
-        self._room = size + size // 2 + 4 * self._few
-        self._index: SlidingIndex | None = None
-        self.current: tuple[SlidingTally, bool] | None = None
+    def __init__(self, window: Batch, stop: int, size: int) -> None:
+        self.stop, self._size, weights = stop, size, window.weights
+        self._leaving: list[Event] = []  # The next one to leave is the last.
+        self._weighted_rows = 0 if weights is None else int(np.count_nonzero(weights != 1))
+        # The unit has bits to spare, so that a slightly smaller weight needs no new slider.
+        self._unit = 1 if weights is None else 1 << max(1, 64 - math.frexp(weights.min())[1])
+
+    @abstractmethod
+    def _move(self, y: Any, output: Any, mass: int) -> None:
+        """Counts a row in, or counts it out if its mass is negative."""
+
+    @abstractmethod
+    def total(self) -> Any:
+        """An immutable value."""
+
+    def advance(self, log: RowLog, stop: int) -> bool:
+        """Moves on to `stop`. If that fails, the slider is of no further use."""
+        row, size, unit = self.stop, self._size, self._unit
+        for y, output, weight, _, _ in log.events_between(row, stop):
+            if row >= size:
+                if not self._leaving:
+                    ahead = min(row - size + FETCHED_ROWS, stop)
+                    self._leaving = log.events_between(row - size, ahead)[::-1]
+                old_y, old_output, old_weight, _, _ = self._leaving.pop()
+                if old_weight == 1.0:
+                    self._move(old_y, old_output, -unit)
+                else:
+                    self._move(old_y, old_output, -self._whole(old_weight))
+                    self._weighted_rows -= 1
+            if weight == 1.0:
+                self._move(y, output, unit)
+            elif unit < max(2, weight.as_integer_ratio()[1]):
+                return False
+            else:
+                self._move(y, output, self._whole(weight))
+                self._weighted_rows += 1
+            row += 1
+        self.stop = stop
+        return True
+
+    def _whole(self, weight: float) -> int:
+        numerator, denominator = weight.as_integer_ratio()
+        return self._unit // denominator * numerator
+
+    def _masses(self, window: Batch) -> Masses:
+        """Each row's mass, in Python's unbounded integers if there are weights."""
+        if window.weights is None:
+            return np.ones(window.rows, np.int64)
+        return np.fromiter(map(self._whole, window.weights.tolist()), object, window.rows)
+
+
+class SliderCache:
+    """Holds a slider between reads, and decides whether a read should use one.
+
+    A slider is taken out while it moves. So an interrupt leaves none half moved, and no two
+    threads ever move the same one.
+    """
+
+    def __init__(self, build: Callable[[Batch, int, int], Slider], size: int) -> None:
+        self._build, self._size, self._most_steps = build, size, most_steps(size)
+        self._idle: list[Slider] = []
+        self._read_to = 0
 
     @property
     def nbytes(self) -> int:
-        return self._log.nbytes + (0 if self._index is None else self._index.nbytes)
+        return sum(slider.nbytes for slider in self._idle)
 
-    def window(self) -> tuple[NDArray[np.bool_], Scores, Masses | None]:
-        return self._log.window(len(self._log.scores))
+    def empty(self) -> "SliderCache":
+        return SliderCache(self._build, self._size)
 
-    def add_row(self, is_positive: bool, score: float) -> None:
-        log, was_current, self.current = self._log, self.current, None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SliderCache, (self._build, self._size)
+
+    def total(self, log: RowLog, stop: int) -> Any:
+        """The total of the window that ends there, or None if reading its rows is quicker."""
         try:
-            log.is_positive.append(is_positive)
-            log.scores.append(score)
-        except BaseException:  # Such as a KeyboardInterrupt between the two.
-            del log.is_positive[len(log.scores) :]
-            raise
-        if len(log.scores) > self._room:
-            self._trim()
-        elif was_current:
-            index: Any = self._index
-            self._index = None
-            tally = index.stepped(log, is_positive, score)
-            self._index, self._read_to, self.current = (
-                index,
-                index.stop,
-                (tally, index.off_scale > 0),
-            )
+            slider = self._idle.pop()
+        except IndexError:
+            slider = None
+        if slider is None or not (
+            0 <= stop - slider.stop <= self._most_steps and slider.advance(log, stop)
+        ):
+            # Building one pays only for a user who reads after every few rows.
+            new_rows, self._read_to = stop - (slider.stop if slider else self._read_to), stop
+            if not 0 < new_rows <= self._most_steps:
+                return None
+            window = log.batch_between(max(0, stop - self._size), stop)
+            slider = self._build(window, stop, self._size)
+        total = slider.total()
+        self._idle = [slider]
+        return total
 
-    def add_weighted_row(self, is_positive: bool, score: float, weight: float) -> None:
-        self._extend(bytes([is_positive]), array("d", [score]), array("d", [weight]))
 
-    def add_batch(
-        self, is_positive: NDArray[np.bool_], scores: Scores, weights: Masses | None
-    ) -> None:
-        last = slice(-self._log.size, None)
-        self._extend(
-            is_positive[last].tobytes(),
-            array("d", scores[last].astype(np.float64).tobytes()),
-            array("d", b"" if weights is None else weights[last].tobytes()),
-        )
+class CountSlider(Slider):
+    """The confusion counts of a binary task."""
 
-    def _extend(self, is_positive: bytes, scores: "array[float]", weights: "array[float]") -> None:
-        self.current = None
-        self._log.extend(is_positive, scores, weights)
-        if len(self._log.scores) > self._room:
-            self._trim()
+    def __init__(self, threshold: float, window: Batch, stop: int, size: int) -> None:
+        super().__init__(window, stop, size)
+        self._threshold, masses = threshold, self._masses(window)
+        outcomes = 2 * window.y + reach(window.outputs, threshold)
+        # These are TN, FP, FN and TP.
+        self._counts = [int(masses[outcomes == outcome].sum()) for outcome in range(4)]
 
-    def read(self) -> tuple[Summary | SlidingTally, bool]:
-        """The window's rows, and whether any score lies outside [0, 1]."""
-        log, index, self._index, self.current = self._log, self._index, None, None
-        stop = len(log.scores)
-        new_rows, self._read_to = stop - self._read_to, stop
-        if new_rows > self._few or not (new_rows or index):
-            sorted_rows = log.tally(stop)
-            return sorted_rows, not sorted_rows.lies_within(0.0, 1.0)
-        while index is None or (tally := index.advanced(log)) is None:
-            index = index_of(log)
-        self._index, reading = index, (tally, index.off_scale > 0)
-        if isinstance(index, ShortIndex):
-            self.current = reading
-        return reading
+    def _move(self, y: Any, output: Any, mass: int) -> None:
+        self._counts[2 * y + (output >= self._threshold)] += mass
 
-    def _trim(self) -> None:
-        """Starts a new log, with the rows that the index has yet to let go of if they are few."""
-        log, index, self._index = self._log, self._index, None
-        is_behind = len(log.scores) - self._read_to > self._few
-        cut = (len(log.scores) if is_behind else self._read_to) - log.size
-        self._log, self._read_to = log.since(cut), self._read_to - cut
-        if index is not None and not is_behind:
-            index.stop -= cut
-            self._index = index
+    def total(self) -> Confusion:
+        (tn, fp, fn, tp), unit = self._counts, self._unit
+        if unit == 1:
+            return tuple.__new__(Confusion, (tp, fp, tn, fn))
+        divide = operator.truediv if self._weighted_rows else operator.floordiv
+        return Confusion(*(divide(mass, unit) for mass in (tp, fp, tn, fn)))
+
+
+class MarginSlider(Slider):
+    """The slots and margins of a confusion matrix, as in `MatrixCounts`."""
+
+    def __init__(self, window: Batch, stop: int, size: int) -> None:
+        super().__init__(window, stop, size)
+        both, masses = Coded.joined([window.y, window.outputs]), self._masses(window)
+        truth, predicted = both.codes.astype(np.intp).reshape(2, -1)
+        self._slots: Slots = dict(zip(both.names, count()))
+        self._most_slots = 2 * len(self._slots) + FEW_STEPS
+        self._margins = np.zeros((4, len(self._slots)), masses.dtype)
+        count_cells(self._margins, Cells(truth, predicted, masses))
+        self.nbytes = self._margins.nbytes
+
+    def advance(self, log: RowLog, stop: int) -> bool:
+        """A class keeps its slot after its rows have left, until a new slider drops it."""
+        return len(self._slots) <= self._most_slots and Slider.advance(self, log, stop)
+
+    def _move(self, y: Any, output: Any, mass: int) -> None:
+        slots = self._slots
+        if y not in slots or output not in slots:
+            self._slots = slots = with_slots(slots, (y, output))
+            self._margins = widened(self._margins, len(slots), self._margins.dtype)
+        count_cell(self._margins, slots[y], slots[output], mass)
+
+    def total(self) -> tuple[Slots, ClassCounts]:
+        if self._unit == 1:
+            return self._slots, self._margins.copy()
+        if self._weighted_rows:
+            return self._slots, (self._margins / self._unit).astype(np.float64)
+        return self._slots, (self._margins // self._unit).astype(np.int64)
+
+
+class PairSlider(Slider):
+    """The pairs of an unweighted binary task, which give its AUC."""
+
+    _ROW_BYTES = 32  # A row takes a list's pointer and a Python float.
+
+    def __init__(self, window: Batch, stop: int, size: int) -> None:
+        super().__init__(window, stop, size)
+        masses, sides = self._masses(window), []
+        for members in (~window.y, window.y):
+            scores = window.outputs[members]
+            order = scores.argsort(kind="stable")
+            sides.append((scores[order], masses[members][order]))
+        (negatives, rivals), (positives, own) = sides
+        before = np.append(np.zeros(1, rivals.dtype), rivals.cumsum())
+        ranks = sum(before[negatives.searchsorted(positives, side)] for side in ("left", "right"))
+        self._points = int((own.astype(object) * ranks).sum())
+        self._totals = [int(rivals.sum()), int(own.sum())]
+        self._sides = [self._index(scores.tolist(), masses.tolist()) for scores, masses in sides]
+
+    @property
+    def nbytes(self) -> int:  # type: ignore[override]
+        return self._ROW_BYTES * min(self.stop, self._size)
+
+    def _index(self, ascending: list[float], masses: list[int]) -> Any:
+        return SortedList(ascending)
+
+    def _move(self, y: Any, output: Any, mass: int) -> None:
+        rivals, totals = self._sides[not y], self._totals
+        if mass > 0:
+            self._sides[y].add(output)
+        else:
+            self._sides[y].remove(output)
+        rank = rivals.bisect_left(output) + rivals.bisect_right(output)
+        self._points += mass * (rank if y else 2 * totals[1] - rank)
+        totals[y] += mass
+
+    def total(self) -> tuple[int, int]:
+        negatives, positives = self._totals
+        return self._points, 2 * negatives * positives
+
+
+class WeightedPairSlider(PairSlider):
+    """The pairs of a binary task with weights, which a `SortedList` cannot sum."""
+
+    _ROW_BYTES = 76  # A row also takes a pointer and a long integer for its mass.
+
+    def _index(self, ascending: list[float], masses: list[int]) -> Any:
+        return WeightedRanks(ascending, masses, self._size)
+
+    def _move(self, y: Any, output: Any, mass: int) -> None:
+        if mass > 0:
+            self._sides[y].add(output, mass)
+        else:
+            self._sides[y].remove_oldest(output)
+        rank = self._sides[not y].doubled_rank(output)
+        self._points += mass * (rank if y else 2 * self._totals[1] - rank)
+        self._totals[y] += mass
+
+
+def pair_slider(window: Batch, stop: int, size: int) -> PairSlider:
+    return (PairSlider if window.weights is None else WeightedPairSlider)(window, stop, size)

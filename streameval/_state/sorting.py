@@ -1,4 +1,4 @@
-"""Sorts and merges score arrays. Values are sorted, never indices: that is vectorised."""
+"""Sorts and merges arrays of scores. NumPy sorts values much faster than it sorts indices."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -34,7 +34,7 @@ def sorting_order(scores: Scores) -> Indices:
     """What `argsort` gives, at the speed of sorting values."""
     if len(scores) <= BLOCK:
         return scores.argsort()
-    # Integers in the scores' order, with each row's index in place of their lowest bits.
+    # Make integers in the scores' order, and put each row's index in their lowest bits.
     keys = scores.astype(np.float64).view(np.int64)
     keys ^= (keys >> 63) & np.iinfo(np.int64).max
     index_bits = (1 << len(scores).bit_length()) - 1
@@ -68,7 +68,7 @@ def merge_sorted(arrays: Sequence[Scores]) -> Scores:
 
 
 def score_ranges(arrays: Sequence[Scores]) -> list[list[slice]]:
-    """Cuts sorted arrays at shared scores: for each range, ascending, every array's slice.
+    """Cuts sorted arrays at the same scores, and gives each array's slice of each range.
 
     Equal scores fall in one range, so the ranges can be worked on independently.
     """
@@ -80,7 +80,7 @@ def score_ranges(arrays: Sequence[Scores]) -> list[list[slice]]:
 
 
 def _concatenate(chunks: Sequence[Scores]) -> Scores:
-    """On threads, because first touching fresh memory costs more than the copy."""
+    """Uses threads, because the first touch of fresh memory costs more than the copy does."""
     offsets = list(accumulate(map(len, chunks), initial=0))
     workers = min(threads.thread_count(offsets[-1]), len(chunks))
     if workers == 1:

@@ -1,4 +1,4 @@
-"""Both classes' histograms side by side: the one form that does not depend on the split."""
+"""A histogram as one table, which is the same however its rows were batched or merged."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._state import sorting, threads
-from streameval._state.histogram import Histogram
-from streameval._state.run import Masses, sum_ties
+from streameval._state.counts import Masses
+from streameval._state.runs import SortedRuns, sum_ties
 from streameval._state.sorting import Scores, score_ranges
 
 
@@ -37,12 +37,12 @@ class ScoreTable(NamedTuple):
 
 
 def stretches(entries: int) -> Iterator[slice]:
-    """A sweep that goes by these stays in the processor's cache."""
+    """Cuts a table into stretches that fit the processor's cache."""
     return (slice(start, start + sorting.BLOCK) for start in range(0, entries, sorting.BLOCK))
 
 
-def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:
-    """One sweep over all the entries."""
+def tabulate(positives: SortedRuns, negatives: SortedRuns) -> ScoreTable:
+    """Interleaves both classes' runs, in one sweep over all their entries."""
     positive_runs = positives.all_runs()
     runs = positive_runs + negatives.all_runs()
     if not runs:
@@ -51,7 +51,7 @@ def tabulate(positives: Histogram, negatives: Histogram) -> ScoreTable:
     def tabulate_range(pieces: list[slice]) -> list[Masses]:
         parts = list(zip(runs, pieces, strict=True))
         scores = np.concatenate([run.scores[piece] for run, piece in parts], dtype=np.float64)
-        scores += 0.0  # Turns -0.0 into 0.0.
+        scores += 0.0  # Adding zero turns -0.0 into 0.0.
         order = scores.argsort(kind="stable")
         masses = np.concatenate([run.masses(piece) for run, piece in parts])[order]
         positive_entries = sum(piece.stop - piece.start for piece in pieces[: len(positive_runs)])

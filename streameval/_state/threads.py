@@ -1,13 +1,14 @@
 """Spreads large NumPy jobs, which release the GIL, over the processor's cores."""
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
 # On a smaller share, starting the thread and its cold cache cost about what it saves.
 ROWS_PER_THREAD = 1 << 19
 # The jobs are bound by memory, and a training process needs its other cores.
@@ -25,15 +26,43 @@ def thread_count(rows: int) -> int:
 
 
 def map_threaded(job: Callable[[Item], Result], items: Sequence[Item], rows: int) -> list[Result]:
-    """Run `job` on every item. It must be safe to run twice on one.
+    """Runs `job` on every item, on as many threads as that many rows are worth.
 
-    No thread outlives the call, so a later fork is safe.
+    No thread outlives the call, so a later fork is safe. A thread pool is not used, because it
+    takes a global lock that a signal handler could find held by its own thread.
     """
-    threads = thread_count(rows)
-    if threads > 1:
+    wanted = min(thread_count(rows), len(items))
+    if wanted < 2:
+        return [job(item) for item in items]
+    todo, results, errors = deque(enumerate(items)), {}, []
+
+    def work() -> None:
+        while True:
+            try:
+                at, item = todo.popleft()
+            except IndexError:
+                return
+            results[at] = job(item)
+
+    def help_out() -> None:
         try:
-            with ThreadPoolExecutor(threads) as pool:
-                return list(pool.map(job, items))
-        except RuntimeError:
-            pass  # No thread can start, as in an `atexit` handler that logs the last metrics.
-    return [job(item) for item in items]
+            work()
+        except BaseException as error:
+            errors.append(error)
+
+    helpers = []
+    try:
+        # No thread can start in an `atexit` handler. This thread then does all the work.
+        with suppress(RuntimeError):
+            for _ in range(wanted - 1):
+                helper = threading.Thread(target=help_out)
+                helper.start()
+                helpers.append(helper)
+        work()
+    finally:
+        todo.clear()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
+    return [results[at] for at in range(len(items))]

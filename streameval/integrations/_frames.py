@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._inputs.column import shown
-from streameval._monitoring.wrapper import Wrapper
+from streameval._monitoring.wrapper import WrapperAccumulator
 
 Filled = TypeVar("Filled", bound=Accumulator[Any])
 # One column, or one for each class.
@@ -35,10 +35,10 @@ class Evaluation(Generic[Filled]):
             self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
         except TypeError as error:
             raise TypeError(f"{type(template).__name__}.update {error}. Leave it out.") from error
-        if isinstance(template, Wrapper):
+        if isinstance(template, WrapperAccumulator):
             given = self._sources.keys() - {"y", "score", "sample_weight"}
-            template._reader.require_keywords(given)
-            if template._reader.has_times and "time" not in given:
+            template._codec.require_keywords(given)
+            if "time" in template._codec.keywords and "time" not in given:
                 raise TypeError("time= is missing: name the column with the rows' times.")
         self.columns: list[Any] = []
         for argument, source in self._sources.items():

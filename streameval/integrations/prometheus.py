@@ -11,40 +11,17 @@ from prometheus_client.metrics_core import Metric
 from streameval._accumulators.base import require_accumulator
 from streameval._inputs.column import shown
 from streameval._inputs.times import read_time
-from streameval._monitoring.join import LabelJoin
+from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
-from streameval._reports.classes import AVERAGES
-from streameval._reports.flat import BOUNDED
 from streameval._reports.sliced import SlicedReport
+from streameval._reports.table import AVERAGES, BOUNDED, METRICS, keys_of_view
 
 __all__ = ["Collector"]
 
 _Labels = dict[str, str]
 _Sample = tuple[str, _Labels, float]
 
-# Each attribute of a report that is exported, with its metric's name and help.
-_REPORTED = {
-    "n": ("rows", "Rows counted."),
-    "total_weight": ("weight", "Sum of the rows' weights."),
-    "support": ("support", "Rows that truly are of the class, or their weight."),
-    "tp": ("true_positives", "Positives predicted positive."),
-    "fp": ("false_positives", "Negatives predicted positive."),
-    "tn": ("true_negatives", "Negatives predicted negative."),
-    "fn": ("false_negatives", "Positives predicted negative."),
-    "accuracy": ("accuracy", "Share of rows predicted right."),
-    "balanced_accuracy": ("balanced_accuracy", "Mean recall of the classes that occur."),
-    "precision": ("precision", "TP / (TP + FP)."),
-    "recall": ("recall", "TP / (TP + FN)."),
-    "f1": ("f1", "2TP / (2TP + FP + FN)."),
-    "fpr": ("fpr", "False positive rate, FP / (FP + TN)."),
-    "mcc": ("mcc", "Matthews correlation."),
-    "kappa": ("kappa", "Cohen's kappa."),
-    "hamming_loss": ("hamming_loss", "Share of labels predicted wrong."),
-    "roc_auc": ("roc_auc", "Area under the ROC curve."),
-    "average_precision": ("average_precision", "Step-wise area under the PR curve."),
-    "group_auc": ("group_auc", "Mean of the slices' AUCs, weighted by their rows."),
-}
-_BOUNDED = (*BOUNDED, "group_auc")
+_EXPORTED = {metric.key: metric.exported_as for metric in METRICS if metric.exported_as}
 _ENDS = ("lower", "upper")
 # Those that are read at the clock's time can fall again, and so are no counters.
 _JOIN_STATS = {
@@ -57,14 +34,13 @@ _JOIN_STATS = {
     "coverage": ("join_coverage", "Matched share of the predictions no longer pending."),
 }
 _HELP = {
-    **dict(_REPORTED.values()),
+    **{metric.exported_as: metric.meaning for metric in METRICS if metric.exported_as},
     **dict(_JOIN_STATS.values()),
     **{
         f"{name}_{end}_bound": f"Certain {end} bound on the exact {name}."
-        for name in _BOUNDED
+        for name in BOUNDED
         for end in _ENDS
     },
-    "top_k_accuracy": "Share of rows with their class among the k highest scores.",
     "late_rows_total": "Rows that were too old for the window when they came.",
 }
 _OWN_LABELS = {"scope", "slice", "class", "average", "k", "slice_escaped", "class_escaped"}
@@ -148,7 +124,7 @@ def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
     if not isinstance(report, SlicedReport):
         yield from _of_report(report, {"scope": "overall"})
         return
-    yield from _of_view(report, {"scope": "overall"}, ["group_auc"])
+    yield from _of_view(report, {"scope": "overall"}, "slices")
     yield from _of_report(report.overall, {"scope": "overall"})
     yield from _of_report(report.other, {"scope": "other"})
     for key, part in report.items():
@@ -156,26 +132,27 @@ def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
 
 
 def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
-    yield from _of_view(report, labels, list(_REPORTED))
+    yield from _of_view(report, labels)
     if not hasattr(report, "per_class"):
         return
-    for k, share in getattr(report, "top_k_accuracy", {}).items():
-        yield "top_k_accuracy", labels | {"k": str(k)}, share
-    of_classes = ["precision", "recall", "f1", *BOUNDED]
     for average in AVERAGES:
-        yield from _of_view(getattr(report, average), labels | {"average": average}, of_classes)
+        yield from _of_view(getattr(report, average), labels | {"average": average})
     for name, part in report.per_class.items():
         own = labels | _label("class", name)
-        yield from _of_view(part, own, of_classes)
-        yield from _of_view(getattr(part, "positive", part), own, ["support"])
+        yield from _of_view(part, own, "class", "ranking")
+        yield from _of_view(getattr(part, "positive", part), own, "size")
 
 
-def _of_view(view: object, labels: _Labels, fields: list[str]) -> Iterator[_Sample]:
-    for field in fields:
-        if not hasattr(type(view), field):
+def _of_view(view: object, labels: _Labels, *groups: str) -> Iterator[_Sample]:
+    """The view's exported metrics: all, or those in these groups of the table."""
+    for key in keys_of_view(view, *groups):
+        if (name := _EXPORTED.get(key)) is None:
             continue
-        name = _REPORTED[field][0]
-        yield name, labels, getattr(view, field)
-        if field in _BOUNDED:
-            for end, bound in zip(_ENDS, getattr(view, f"{field}_bounds"), strict=True):
+        value = getattr(view, key)
+        if isinstance(value, Mapping):
+            yield from ((name, labels | {"k": str(k)}, share) for k, share in value.items())
+        else:
+            yield name, labels, value
+        if key in BOUNDED:
+            for end, bound in zip(_ENDS, getattr(view, f"{key}_bounds"), strict=True):
                 yield f"{name}_{end}_bound", labels, bound

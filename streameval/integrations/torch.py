@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch.utils.data import Sampler
 
 from streameval._accumulators.base import Accumulator, require_mergeable
-from streameval._accumulators.loading import SAVED_KINDS
+from streameval._accumulators.loading import accumulator_of
 
 __all__ = ["EvalSampler", "sync"]
 
@@ -40,7 +40,7 @@ def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synce
         if isinstance(message, str):
             raise ValueError(f"cannot sync: rank {rank} has no state to send. {message}")
     # Every rank merges the same bytes in the same order, so even weights round alike.
-    parts = list(map(_unpacked, messages))
+    parts = [accumulator_of(pickle.loads(message)) for message in messages]
     try:
         total: _Synced = parts[0].empty().merge(*parts)
     except (TypeError, ValueError) as error:
@@ -74,15 +74,7 @@ def _packed(accumulator: Accumulator[Any]) -> bytes:
 
     `to_bytes` would interleave the classes' scores, for every rank to part and count again.
     """
-    held = accumulator._saved_as, accumulator._arguments, accumulator._snapshot()
-    return pickle.dumps(held, pickle.HIGHEST_PROTOCOL)
-
-
-def _unpacked(message: bytes) -> Any:
-    kind, arguments, state = pickle.loads(message)
-    accumulator = SAVED_KINDS[kind](**arguments)
-    accumulator._restore(state)
-    return accumulator
+    return pickle.dumps(accumulator._snapshot(), pickle.HIGHEST_PROTOCOL)
 
 
 def _place_in(group: dist.ProcessGroup | None) -> tuple[int, int]:

@@ -7,8 +7,8 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from streameval._inputs.column import shown
-from streameval._reports.decisions import Decisions
 from streameval._reports.layout import format_name
+from streameval._reports.ranking import Decisions
 
 # A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
 MOST_LEGEND_ENTRIES = 16

@@ -46,7 +46,7 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
             drawstyle="steps-pre",
             label=series.label(_value("AP", part, part.average_precision)),
         )
-        counts, color = part._tally.confusion, line.get_color()
+        counts, color = part._scored.counts, line.get_color()
         chance = ratio(counts.positives, counts.total)
         style: dict[str, Any] = CHANCE | {"color": color, "alpha": 0.6}
         ax.plot([0, 1], [chance, chance], **style)

@@ -10,11 +10,10 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from streameval._inputs.column import shown
+from streameval._inputs.keys import read_listed_keys
 from streameval._inputs.labels import Label
-from streameval._inputs.names import read_listed_keys
 from streameval._monitoring.time_window import TimeWindow
-from streameval._reports.sliced import SlicedReport
-from streameval._reports.sliced_page import headline
+from streameval._reports.sliced import SlicedReport, headline
 from streameval.plot._canvas import Series, add_legend, as_text, axes_for, named
 
 

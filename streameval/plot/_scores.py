@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from streameval._inputs.questions import read_calibration_bins
+from streameval._inputs.settings import read_calibration_bins
 from streameval._metrics import counts as metrics
 from streameval._metrics.ranking import Floats
 from streameval._metrics.thresholds import counts_at_each
@@ -39,12 +39,14 @@ def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
 def thresholds(report: Any, *, ax: Axes | None = None) -> Axes:
     """Precision, recall and F1 at every threshold, and a line at the report's own."""
     drawn, ax = rankings(report), axes_for(ax, "Threshold", "")
-    curves = {"F1": metrics.fbeta, "precision": metrics.precision, "recall": metrics.recall}
+    curves = {"F1": metrics.f_score, "precision": metrics.precision, "recall": metrics.recall}
     for number, series in enumerate(drawn):
         table = series.value._table
         counts, is_shown = counts_at_each(table), np.abs(table.scores) < _FURTHEST
-        for at, (name, metric) in enumerate(curves.items()):
-            x, y = thinned(table.scores[is_shown], np.flip(metric(counts))[is_shown])
+        for at, (name, formula) in enumerate(curves.items()):
+            x, y = thinned(
+                table.scores[is_shown], np.flip(metrics.share(formula, counts))[is_shown]
+            )
             style = _style(drawn, number, at)
             ax.plot(x, y, drawstyle="steps-pre", label=series.label(name), **style)
         series.value._forget_table()

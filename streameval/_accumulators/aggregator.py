@@ -1,0 +1,247 @@
+"""The protocol that every task and every wrapper follows.
+
+An aggregator holds settings and no rows. Its methods are pure functions over an immutable state,
+so they need no lock, and a call that fails has changed nothing.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+from streameval._inputs import classes
+from streameval._inputs.batch import Batch, Event, Values
+from streameval._inputs.column import Column
+from streameval._inputs.labels import BinaryLabels, KnownLabels, least, matches
+from streameval._inputs.numbers import read_scores
+from streameval._saving.fields import Arrays, Encoded
+from streameval._saving.rows import RowShapes
+from streameval._state.lazy import Lazy
+
+State = TypeVar("State")
+# These are the further keywords of `update`, such as `key` and `time`.
+Keywords: TypeAlias = Mapping[str, Any]
+
+
+class Checked(NamedTuple):
+    """What `check` gives."""
+
+    batch: Batch
+    known: KnownLabels  # This includes what the batch has shown.
+    rows: Column  # This says where the caller had the rows, so that their keys can be found.
+
+
+class Codec(ABC, Generic[State]):
+    """The settings of a kind of state, and how that state is compared and saved."""
+
+    name: ClassVar[str]  # This is the public class's name, which states are saved under.
+    first_known = KnownLabels()  # Settings can fix labels before any row does.
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments  # Here None stands for a default.
+        self.settings = arguments  # Here the defaults are filled in.
+
+    @abstractmethod
+    def empty(self) -> State:
+        """The state with no rows."""
+
+    @abstractmethod
+    def same(self, state: State, other: State) -> bool:
+        """Whether both hold the same rows."""
+
+    @abstractmethod
+    def encode(self, state: State, known: KnownLabels) -> Encoded:
+        """The state as JSON fields and arrays, the same for any two equal states."""
+
+    @abstractmethod
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[State, KnownLabels]:
+        """The state and the labels that its rows show, or an error if they are impossible."""
+
+    def encode_whole(self, state: State, known: KnownLabels) -> Encoded:
+        """As `encode`, for a state that is all of an accumulator's and not a part of it."""
+        return self.encode(state, known)
+
+    def decode_whole(self, fields: dict[str, Any], arrays: Arrays) -> tuple[State, KnownLabels]:
+        return self.decode(fields, arrays)
+
+    def respelled(self, others: Sequence["Codec[Any]"]) -> Self:
+        """With every default spelled out that any of them spelled out, in whatever order."""
+        arguments = dict(self.arguments)
+        for name, own in self.arguments.items():
+            theirs = [other.arguments[name] for other in others]
+            if isinstance(own, Codec):
+                arguments[name] = own.respelled(theirs)
+            elif own is None:
+                arguments[name] = next((value for value in theirs if value is not None), None)
+        return self if arguments == self.arguments else type(self)(arguments)
+
+    def saved_arguments(self) -> dict[str, Any]:
+        return {
+            name: {"kind": value.name, "settings": value.saved_arguments()}
+            if isinstance(value, Codec)
+            else value
+            for name, value in self.arguments.items()
+        }
+
+    def shown_arguments(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.arguments.items()
+            if value is not None and value is not False and value != ()
+        }
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.shown_arguments().items())
+        return f"{self.name}({', '.join(given)})"
+
+
+class Aggregator(Codec[State]):
+    """Turns rows into a state, and a state into a report."""
+
+    keywords: tuple[str, ...] = ()  # `update` takes these beside `sample_weight`.
+    max_future: int | None = None  # A row's time may be this many microseconds past the clock.
+    # So many bytes of rows are worth gathering, to spread the fixed cost of `add` over them.
+    waiting_bytes = 1 << 17
+
+    @property
+    @abstractmethod
+    def task(self) -> "Task[Any]":
+        """The aggregator at the centre of any wrappers."""
+
+    @abstractmethod
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        """Reads the arguments of `update`. This is the one step that refuses rows."""
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Event | Batch | None:
+        """A quick `check` for one event or a few rows, which gives them in memory of their own.
+
+        It only ever accepts. It gives None, and so leaves the call to `check`, unless the rows are
+        sure to be valid and to leave `known` as it is.
+        """
+        return None
+
+    @abstractmethod
+    def add(self, state: State, batch: Batch) -> State:
+        """The state with one or more rows added. It copies what it keeps, and sorts no scores."""
+
+    def add_events(self, state: State, events: Sequence[Event]) -> State:
+        """As `add`, for a few events. Overriding it saves the fixed cost of NumPy's calls."""
+        return self.add(state, Batch.of(events))
+
+    @abstractmethod
+    def merge(self, states: Sequence[State]) -> State:
+        """The state with the rows of all, or an error if it would pass a limit."""
+
+    @abstractmethod
+    def report(self, state: State) -> Any:
+        """An immutable view. Building it sorts nothing."""
+
+    @abstractmethod
+    def task_states(self, state: State) -> Iterable[Any]:
+        """Every state of the task that this state is made of."""
+
+    @abstractmethod
+    def nbytes(self, state: State) -> int: ...
+
+    @abstractmethod
+    def fullness(self, state: State) -> float:
+        """The share of its limits that the state takes. Merging at most adds the shares up."""
+
+    def compact(self, state: State) -> None:
+        """Sorts or joins waiting scores where that saves memory. It changes no result."""
+        task = self.task
+        for part in self.task_states(state):
+            for unsorted in task.unsorted(part):
+                unsorted.compact(task is not self)
+
+    def warning(self, state: State) -> str | None:
+        """What `compute` should warn of."""
+        return self.task.warning_about(self.task_states(state))
+
+    def room(self, state: State) -> int:
+        """The bytes of rows that may wait, which must be too few to take the state past a limit."""
+        if not self.task.finds_classes:
+            return self.waiting_bytes
+        spare_classes = (1 - self.fullness(state)) * classes.MAX_CLASSES
+        return min(self.waiting_bytes, int(spare_classes / 2))
+
+    def require_keywords(self, given: Collection[str]) -> None:
+        for name in given:
+            if name not in self.keywords:
+                raise TypeError(
+                    f"{name}= was given, but nothing here uses it. Leave it out: key= is for "
+                    "Sliced, time= for TimeWindow, and weights are sample_weight=."
+                )
+        if "key" in self.keywords and "key" not in given:
+            raise TypeError("key= is missing: Sliced needs one for all rows, or one for each.")
+
+
+class Task(Aggregator[State]):
+    """The aggregator of one kind of task. Its states have a count of `rows`.
+
+    A label join gets a row's label apart from its output, so a task can also check each alone.
+    """
+
+    shapes = RowShapes()
+    finds_classes = False
+    binary_labels = BinaryLabels(1, is_declared=False, is_multilabel=True)
+    # A label and an output that `check_plain` always accepts, to stand in for a missing half.
+    plain_row: tuple[Any, Any] | None = None
+
+    @property
+    def task(self) -> Self:
+        return self
+
+    @abstractmethod
+    def unsorted(self, state: State) -> Iterable[Lazy[Any]]:
+        """The members of the state that are sorted on demand."""
+
+    @abstractmethod
+    def merge_filled(self, states: Sequence[State]) -> State:
+        """As `merge`, for two or more states that all have rows."""
+
+    @abstractmethod
+    def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
+        """The labels and outputs from which `check` would make this batch."""
+
+    def merge(self, states: Sequence[Any]) -> State:
+        filled: list[State] = [state for state in states if state.rows]
+        return self.merge_filled(filled) if len(filled) > 1 else (filled or [self.empty()])[0]
+
+    def task_states(self, state: State) -> Iterable[State]:
+        return (state,)
+
+    def warning_about(self, states: Iterable[State]) -> str | None:
+        """What `compute` should warn of, in a report of all these states."""
+        return None
+
+    def label_column(self, y: Any) -> Column:
+        return Column.read("y", y)
+
+    def output_column(self, output: Any) -> Column:
+        return Column.read("score", output)
+
+    def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
+        return read_scores(outputs).reshape(-1, *outputs.row_shape), known
+
+    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
+        """Of rows that count. Gives the labels in the form that a batch holds them."""
+        is_positive, negative = self.binary_labels.read(y, known.negative)
+        return is_positive, known if negative == known.negative else known._replace(
+            negative=negative
+        )
+
+    def check_lone_labels(self, y: Column, known: KnownLabels) -> KnownLabels:
+        """Of labels that came without outputs. Ignored ones pass."""
+        if (ignore_label := self.settings["ignore_label"]) is not None:
+            y = y.as_cells().keep((~matches(y.values, ignore_label)).nonzero()[0])
+        return self.check_labels(y, known)[1]
+
+    def shared(self, parts: Sequence[KnownLabels]) -> KnownLabels:
+        """What they know between them, or an error if their rows do not go together."""
+        negatives, least_classes, least_keys = zip(*parts, strict=True)
+        negative = self.binary_labels.shared_negative(negatives)
+        return KnownLabels(negative, least("class", least_classes), least("key", least_keys))

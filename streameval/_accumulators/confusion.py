@@ -1,0 +1,185 @@
+"""A task in which each row has a true class and a predicted one, and no scores."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from streameval._accumulators.aggregator import Checked, Keywords, Task
+from streameval._accumulators.base import NO_KEYWORDS, Accumulator
+from streameval._inputs import classes as inputs
+from streameval._inputs.arrays import EVENT_LABELS
+from streameval._inputs.batch import Batch, Event, Values, counted_rows
+from streameval._inputs.class_index import ClassIndex, DeclaredClasses, FoundClasses
+from streameval._inputs.classes import read_classes
+from streameval._inputs.column import Column
+from streameval._inputs.labels import KnownLabels, Label, read_label_setting
+from streameval._inputs.numbers import plain_weight
+from streameval._reports.matrix import ConfusionReport
+from streameval._saving.fields import Arrays, Encoded
+from streameval._saving.matrix import decode_matrix, encode_matrix
+from streameval._saving.rows import RowShapes
+from streameval._state.counts import MAX_ROWS
+from streameval._state.lazy import Lazy
+from streameval._state.matrix import Matrix, MatrixCounts, merge_matrices, same_matrices
+
+
+class ConfusionTask(Task[MatrixCounts]):
+    """In a batch, `y` and `outputs` hold the keys that `classes` gives the labels."""
+
+    name = "ConfusionMatrix"
+    shapes = RowShapes(output_is_label=True)
+    waiting_bytes = 1 << 18
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        declared, ignore_label = arguments["classes"], arguments["ignore_label"]
+        self.finds_classes = declared is None
+        self.classes: ClassIndex = (
+            FoundClasses(ignore_label)
+            if declared is None
+            else DeclaredClasses(declared, ignore_label)
+        )
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        labels, predicted = self.label_column(y), self.output_column(output)
+        predicted.require_shape_of(
+            labels, "Pass one predicted label per row: of scores, the argmax."
+        )
+        labels, predicted, weights = counted_rows(
+            labels, predicted, weight, self.settings["ignore_label"]
+        )
+        true_keys, known = self.classes.read(labels, known)
+        predicted_keys, known = self.classes.read(predicted, known)
+        return Checked(Batch(true_keys, predicted_keys, weights), known, labels)
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Event | None:
+        if type(y) not in EVENT_LABELS or type(output) not in EVENT_LABELS:
+            return None
+        classes = self.classes
+        truth, predicted = classes.key(y, known), classes.key(output, known)
+        weight = 1.0 if weight is None else plain_weight(weight)
+        if truth is None or predicted is None or weight is None or truth == classes.ignored:
+            return None
+        return truth, predicted, weight, None, None
+
+    def output_column(self, output: Any) -> Column:
+        return Column.read("pred", output)
+
+    def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
+        return outputs.values, self.classes.read(outputs, known)[1]
+
+    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
+        return self.classes.read(y, known)
+
+    def empty(self) -> MatrixCounts:
+        return MatrixCounts()
+
+    def add(self, state: MatrixCounts, batch: Batch) -> MatrixCounts:
+        return self._within_limit(state.with_rows(batch.y, batch.outputs, batch.weights))
+
+    def add_events(self, state: MatrixCounts, events: Sequence[Event]) -> MatrixCounts:
+        grown: MatrixCounts | None = state
+        for truth, predicted, weight, _, _ in events:
+            grown = grown.with_event(truth, predicted, weight) if grown else None
+        return grown or super().add_events(state, events)
+
+    def merge_filled(self, states: Sequence[MatrixCounts]) -> MatrixCounts:
+        return self._within_limit(merge_matrices(states))
+
+    def _within_limit(self, state: MatrixCounts) -> MatrixCounts:
+        if len(state.slots) - (self.classes.ignored in state.slots) > inputs.MAX_CLASSES:
+            raise ValueError(
+                f"there would be over {inputs.MAX_CLASSES:,} classes, which is the limit. "
+                "Check that y and pred hold classes, and not row identifiers."
+            )
+        return state
+
+    def report(self, state: Matrix) -> ConfusionReport:
+        return ConfusionReport(state, self.classes)
+
+    def warning(self, state: Any) -> None:
+        """Labels have no scale that could be wrong."""
+
+    def unsorted(self, state: MatrixCounts) -> Iterable[Lazy[Any]]:
+        return (state.unsorted,)
+
+    def nbytes(self, state: MatrixCounts) -> int:
+        return state.nbytes
+
+    def fullness(self, state: MatrixCounts) -> float:
+        found = len(state.slots) if self.finds_classes else 0
+        return max(state.rows / MAX_ROWS, found / inputs.MAX_CLASSES)
+
+    def same(self, state: MatrixCounts, other: MatrixCounts) -> bool:
+        return same_matrices(state, other, self.classes)
+
+    def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
+        return self.classes.labels(batch.y.tolist()), self.classes.labels(batch.outputs.tolist())
+
+    def encode(self, state: MatrixCounts, known: KnownLabels) -> Encoded:
+        return encode_matrix(state, self.classes)
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MatrixCounts, KnownLabels]:
+        state = decode_matrix(fields, arrays, self.classes)
+        found = self.classes.listed(state.slots) if self.finds_classes else ()
+        return state, KnownLabels(least_class=found[0] if found else None)
+
+
+class ConfusionMatrix(Accumulator[ConfusionReport], runs=ConfusionTask):
+    """Counts of true and predicted labels.
+
+    Args:
+        classes: A count, or the names in order. Without it, classes are found as they come
+            and listed sorted.
+        ignore_label: Rows with this true label are dropped. Predicting it is a miss.
+
+    Raises:
+        TypeError: A setting is of the wrong kind.
+        ValueError: There are too few or too many classes, or their names repeat or mix types.
+
+    Cost:
+        Memory follows the classes and the pairs of them that occur, not those declared.
+
+    Examples:
+        >>> matrix = ConfusionMatrix()
+        >>> matrix.update(["cat", "dog", "dog"], ["cat", "dog", "cat"])
+        >>> matrix.update("bird", "bird")
+        >>> report = matrix.compute()
+        >>> report.classes, report.accuracy, report.per_class["dog"].recall
+        (('bird', 'cat', 'dog'), 0.75, 0.5)
+    """
+
+    def __init__(
+        self, classes: int | Sequence[Label] | None = None, *, ignore_label: Label | None = None
+    ) -> None:
+        arguments = {
+            "classes": None if classes is None else read_classes("classes", classes, fewest=1),
+            "ignore_label": read_label_setting("ignore_label", ignore_label),
+        }
+        super().__init__(ConfusionTask(arguments))
+
+    def update(self, y: Any, pred: Any, *, sample_weight: Any = None) -> None:
+        """Adds one event or a batch.
+
+        Args:
+            y: True labels: one value, or a list, array, column or tensor of any shape.
+            pred: Predicted labels in the same shape. Scores are refused.
+            sample_weight: One weight for all rows, or one each. Zero leaves a row out.
+
+        Raises:
+            TypeError: A value is of the wrong kind.
+            ValueError: A shape, label or weight is invalid. No row is then added.
+
+        Cost:
+            Amortised O(log n) a row.
+
+        Examples:
+            >>> matrix = ConfusionMatrix(3, ignore_label=-100)
+            >>> matrix.update([[0, 2], [1, -100]], [[0, 2], [2, 0]])
+            >>> matrix.compute().n
+            3
+        """
+        self._update(y, pred, sample_weight, NO_KEYWORDS)

@@ -1,0 +1,276 @@
+"""The views of a task with a column of scores per class or label, and the multilabel report."""
+
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval._inputs.labels import Label
+from streameval._metrics import averages, bounds
+from streameval._metrics import counts as metrics
+from streameval._metrics.averages import Averaging
+from streameval._reports.binary import BinaryReport
+from streameval._reports.classes import ClassesReport
+from streameval._reports.layout import Page
+from streameval._reports.parts import AverageReport, ClassReport
+from streameval._reports.ranking import Calibration, Decisions, Ranking
+from streameval._reports.table import Frozen, cached
+from streameval._state.columns import Columns, OneColumn
+from streameval._state.counts import ClassCounts, Confusion, unstacked
+from streameval._state.histogram import ScoredRows, SortedRows, merge_histograms
+
+
+class ColumnSettings(NamedTuple):
+    width: int
+    threshold: float
+    logits: bool
+
+
+class RankedClassReport(ClassReport, Decisions, Calibration):
+    """One class against the rest. The first ranking metric that is read sorts all new rows."""
+
+    _INTERVALS = ("roc_auc", *ClassReport._INTERVALS)
+
+    def __init__(self, counts: Confusion, scored: OneColumn, logits: bool) -> None:
+        self.__dict__.update(
+            _counts=counts, _scored=scored, _threshold=scored.threshold, _logits=logits
+        )
+
+    def at(self, threshold: float) -> BinaryReport:
+        """This class against the rest, predicted by its own score and not by the row's highest.
+
+        Args:
+            threshold: A probability, or with `logits=True` the log-odds.
+
+        Returns:
+            The binary report, as `BinaryReport.at` gives it.
+
+        Raises:
+            ValueError: The threshold is NaN.
+
+        Cost:
+            O(log² n) once the scores are sorted; with weights, O(n).
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.MulticlassMetrics(2)
+            >>> metrics.update([0, 1], [[0.9, 0.1], [0.6, 0.4]])
+            >>> metrics.compute().per_class[1].at(0.3).recall
+            1.0
+        """
+        return BinaryReport(self._scored, self._threshold, self._logits).at(threshold)
+
+
+class _ColumnRanking(Ranking):
+    def __init__(self, scored: ScoredRows) -> None:
+        self.__dict__["_scored"] = scored
+
+
+class RankedAverageReport(AverageReport):
+    """An average whose ranking metrics leave out the classes where they are undefined."""
+
+    # These give the rankings that are averaged and their weights. They are called only when a
+    # ranking metric is read, so that an average of counts stays cheap.
+    _members: Callable[[], tuple[Sequence[Ranking], Sequence[float]]]
+
+    def __init__(
+        self,
+        averaging: Averaging,
+        classes: ClassCounts,
+        members: Callable[[], tuple[Sequence[Ranking], Sequence[float]]],
+    ) -> None:
+        super().__init__(averaging, classes)
+        self.__dict__["_members"] = members
+
+    @cached
+    def _weighted_rankings(self) -> tuple[Sequence[Ranking], Sequence[float]]:
+        return self._members()
+
+    @cached
+    def roc_auc(self) -> float:
+        """Of each class against the rest. For `micro`, of all scores sorted together."""
+        return self._mean("roc_auc")
+
+    @cached
+    def average_precision(self) -> float:
+        """Of each class against the rest. For `micro`, of all scores sorted together."""
+        return self._mean("average_precision")
+
+    @cached
+    def roc_auc_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact average."""
+        return self._bounds("roc_auc")
+
+    @cached
+    def average_precision_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact average."""
+        return self._bounds("average_precision")
+
+    def _mean(self, key: str) -> float:
+        rankings, weights = self._weighted_rankings
+        return averages.mean_of_defined([getattr(part, key) for part in rankings], weights)
+
+    def _bounds(self, key: str) -> bounds.Bounds:
+        rankings, weights = self._weighted_rankings
+        if all(part.exact for part in rankings):
+            return bounds.Bounds(getattr(self, key), getattr(self, key))
+        each = [getattr(part, f"{key}_bounds") for part in rankings]
+        return bounds.mean_bounds(each, weights, max(part._scored.rows for part in rankings))
+
+
+class ColumnViews(Frozen):
+    """Builds each column's view on first use, for a report and its averages to share.
+
+    The averages refer to this and not to the report, so no cycle keeps a report's rows alive.
+    """
+
+    _counts: ClassCounts
+    _columns: Columns
+    _settings: ColumnSettings
+    _is_multilabel: bool
+
+    def __init__(
+        self, counts: ClassCounts, columns: Columns, settings: ColumnSettings, is_multilabel: bool
+    ) -> None:
+        self.__dict__.update(
+            _counts=counts, _columns=columns, _settings=settings, _is_multilabel=is_multilabel
+        )
+
+    @cached
+    def parts(self) -> Sequence[Any]:
+        width, threshold, logits = self._settings
+        columns = [OneColumn(self._columns, at, threshold) for at in range(width)]
+        if self._is_multilabel:
+            return [BinaryReport(column, threshold, logits) for column in columns]
+        return list(map(RankedClassReport, unstacked(self._counts), columns, repeat(logits)))
+
+    def evenly(self) -> tuple[Sequence[Ranking], Sequence[float]]:
+        return self.parts, [1] * len(self.parts)
+
+    def by_support(self) -> tuple[Sequence[Ranking], Sequence[float]]:
+        return self.parts, averages.supports(self._counts).tolist()
+
+    def pooled(self) -> tuple[Sequence[Ranking], Sequence[float]]:
+        """All columns as one task: exact if they all are, or else on the coarsest one's grid."""
+        histogram = merge_histograms(self._columns.histograms.value(), None)
+        return [_ColumnRanking(SortedRows(histogram, Confusion()))], [1]
+
+
+class RankedAverages(Frozen):
+    """The averages of a report whose classes each have a column of scores."""
+
+    @property
+    def _views(self) -> ColumnViews:
+        raise NotImplementedError
+
+    @property
+    def _parts(self) -> Sequence[Any]:
+        return self._views.parts
+
+    @cached
+    def macro(self) -> RankedAverageReport:
+        """The plain mean over the classes."""
+        views = self._views
+        return RankedAverageReport(averages.macro_average, views._counts, views.evenly)
+
+    @cached
+    def micro(self) -> RankedAverageReport:
+        """The metrics of all classes' pooled counts and scores."""
+        views = self._views
+        return RankedAverageReport(averages.micro_average, views._counts, views.pooled)
+
+    @cached
+    def weighted(self) -> RankedAverageReport:
+        """The mean over the classes, weighted by support."""
+        views = self._views
+        return RankedAverageReport(averages.weighted_average, views._counts, views.by_support)
+
+    @cached
+    def exact(self) -> bool:
+        """False once `max_bins` has joined scores in any class."""
+        return all(part.exact for part in self._parts)
+
+
+class MultilabelReport(RankedAverages, ClassesReport[BinaryReport]):
+    """What `MultilabelMetrics.compute()` returns. Later updates never change it.
+
+    Whatever is undefined is NaN.
+
+    Cost:
+        Every metric at the threshold is O(labels). The first ranking metric that is read sorts
+        the rows that are new since the last one.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.MultilabelMetrics(["news", "sport"])
+        >>> metrics.update([[1, 0], [1, 1]], [[0.9, 0.2], [0.8, 0.3]])
+        >>> metrics.compute().per_class["sport"].recall
+        0.0
+    """
+
+    _NOUNS = ("label", "labels")
+    _names: Sequence[Label]
+    _columns: Columns
+    _settings: ColumnSettings
+    _rows: int
+    _outcomes: Sequence[float]  # These are the rows with every label right, and the rest.
+
+    def __init__(
+        self,
+        names: Sequence[Label],
+        columns: Columns,
+        settings: ColumnSettings,
+        rows: int,
+        outcomes: Sequence[float],
+    ) -> None:
+        self.__dict__.update(
+            _names=names, _columns=columns, _settings=settings, _rows=rows, _outcomes=outcomes
+        )
+
+    @cached
+    def _listed_counts(self) -> ClassCounts:
+        counts = self._columns.counts
+        return np.zeros((4, len(self._names)), np.int64) if counts is None else counts.stacked()
+
+    @cached
+    def _views(self) -> ColumnViews:
+        return ColumnViews(self._listed_counts, self._columns, self._settings, is_multilabel=True)
+
+    @property
+    def _interval_counts(self) -> Confusion:
+        return Confusion(tp=self._outcomes[0], fn=self._outcomes[1])
+
+    def _page(self) -> Page:
+        page = super()._page()
+        return page._replace(title=f"{page.title}, threshold {self.threshold}")
+
+    @property
+    def n(self) -> int:
+        """The rows counted, which leaves out weightless ones and those with every cell ignored."""
+        return self._rows
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the rows' weights; `n` if there are none."""
+        return sum(self._outcomes)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The labels' names, in column order."""
+        return tuple(self._names)
+
+    @property
+    def threshold(self) -> float:
+        """A label is predicted when `score >= threshold`."""
+        return self._settings.threshold
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows with every counted label right."""
+        return metrics.cumulative_shares(self._outcomes)[0]
+
+    @property
+    def hamming_loss(self) -> float:
+        """The share of counted cells that are wrong."""
+        return averages.micro_average(metrics.error_rate, self._listed_counts)

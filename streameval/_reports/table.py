@@ -1,0 +1,186 @@
+"""The table of metrics, which `to_dict`, the printed pages and the exporter all read.
+
+A view has a metric if its class has an attribute of that name.
+"""
+
+import functools
+import math
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
+
+from streameval._inputs.settings import read_beta
+from streameval._metrics import counts as metrics
+from streameval._metrics.counts import Formula
+
+Value = TypeVar("Value")
+
+
+class Frozen:
+    """The base of every view. It refuses assignment, so subclasses fill `__dict__` directly."""
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"cannot set {name!r}: a report is immutable.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"cannot delete {name!r}: a report is immutable.")
+
+
+if TYPE_CHECKING:
+    from functools import cached_property
+
+    cached = cached_property
+else:
+
+    class cached(functools.cached_property):
+        """In Python 3.11 the base class takes a lock, on which a fork or a signal could hang."""
+
+        def __get__(self, view, owner=None):
+            if view is None:
+                return self
+            return view.__dict__.setdefault(self.attrname, self.func(view))
+
+
+class Metric(NamedTuple):
+    """One row of the table."""
+
+    key: str  # This is the attribute's name, and the key in `to_dict`.
+    group: str  # It says where a page shows the metric.
+    exported_as: str | None = None  # This is its name in Prometheus, if it is exported.
+    meaning: str = ""
+
+
+class ClassShare:
+    """A share of the confusion counts that each class, each average and a binary report have."""
+
+    def __init__(self, formula: Formula, meaning: str) -> None:
+        self._formula, self.__doc__ = formula, meaning
+
+    def __get__(self, view: "ClassShares", owner: object = None) -> float:
+        return cast(float, self) if view is None else view._evaluate(self._formula)
+
+
+class ClassShares(Frozen):
+    """The shares of whichever counts `_evaluate` is about. Each line here joins the table."""
+
+    precision = ClassShare(metrics.precision, "TP / (TP + FP).")
+    recall = ClassShare(metrics.recall, "TP / (TP + FN).")
+    f1 = ClassShare(metrics.f_score, "2TP / (2TP + FP + FN).")
+
+    def fbeta(self, beta: float) -> float:
+        """The F-score that counts recall `beta` times as much as precision.
+
+        Args:
+            beta: A number from 0 up. 1 gives F1.
+
+        Returns:
+            The score, or NaN if it is undefined.
+
+        Raises:
+            ValueError: `beta` is negative or not finite.
+
+        Cost:
+            O(1), or O(classes) for an average.
+
+        Examples:
+            >>> import streameval as se
+            >>> metrics = se.BinaryMetrics()
+            >>> metrics.update([0, 1], [0.8, 0.9])
+            >>> round(metrics.compute().fbeta(2), 4)
+            0.8333
+        """
+        return self._evaluate(metrics.f_beta(read_beta(beta)))
+
+    def _evaluate(self, formula: Formula) -> float:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{key}={getattr(self, key)!r}" for key in keys_of_view(self))
+        return f"{type(self).__name__}({values})"
+
+
+METRICS = (
+    Metric("n", "size", "rows", "Rows counted."),
+    Metric("total_weight", "size", "weight", "Sum of the rows' weights."),
+    Metric("threshold", "setting"),
+    Metric("tp", "count", "true_positives", "Positives predicted positive."),
+    Metric("fp", "count", "false_positives", "Negatives predicted positive."),
+    Metric("tn", "count", "true_negatives", "Negatives predicted negative."),
+    Metric("fn", "count", "false_negatives", "Positives predicted negative."),
+    *(
+        Metric(key, "class", key, str(member.__doc__))
+        for key, member in vars(ClassShares).items()
+        if isinstance(member, ClassShare)
+    ),
+    Metric("support", "size", "support", "Rows that truly are of the class, or their weight."),
+    Metric("roc_auc", "ranking", "roc_auc", "Area under the ROC curve."),
+    Metric(
+        "average_precision", "ranking", "average_precision", "Step-wise area under the PR curve."
+    ),
+    Metric("group_auc", "slices", "group_auc", "Mean of the slices' AUCs, weighted by their rows."),
+    Metric("accuracy", "summary", "accuracy", "Share of rows predicted right."),
+    Metric(
+        "balanced_accuracy",
+        "summary",
+        "balanced_accuracy",
+        "Mean recall of the classes that occur.",
+    ),
+    Metric("specificity", "summary"),
+    Metric("fpr", "summary", "fpr", "False positive rate, FP / (FP + TN)."),
+    Metric("mcc", "summary", "mcc", "Matthews correlation."),
+    Metric("kappa", "summary", "kappa", "Cohen's kappa."),
+    Metric("hamming_loss", "summary", "hamming_loss", "Share of labels predicted wrong."),
+    Metric(
+        "top_k_accuracy",
+        "by k",
+        "top_k_accuracy",
+        "Share of rows with their class among the k highest scores.",
+    ),
+    Metric("gini", "finer"),
+    Metric("ks", "finer"),
+    Metric("log_loss", "finer"),
+    Metric("brier", "finer"),
+    Metric("exact", "setting"),
+)
+# Under `max_bins` these are estimates, and each has an attribute with its bounds.
+BOUNDED = tuple(metric.key for metric in METRICS if metric.group in ("ranking", "slices"))
+AVERAGES = ("macro", "micro", "weighted")
+
+
+def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:
+    """The metrics that the view has, in the table's order: all, or those in these groups."""
+    return _keys_of_class(cast(Hashable, type(view)), groups)
+
+
+@lru_cache
+def _keys_of_class(kind: type, groups: tuple[str, ...]) -> tuple[str, ...]:
+    wanted = (metric.key for metric in METRICS if not groups or metric.group in groups)
+    return tuple(key for key in wanted if hasattr(kind, key))
+
+
+def flat_values(view: Any) -> dict[str, float]:
+    """Every metric that the view has, and then the bounds of those that have them."""
+    values: dict[str, float] = {}
+    for key in keys_of_view(view):
+        value = getattr(view, key)
+        values |= under(key, value) if type(value) is MappingProxyType else {key: value}
+    for key in BOUNDED:
+        if key in values:
+            values |= under(f"{key}_bounds", getattr(view, f"{key}_bounds")._asdict())
+    if "ks" in values:
+        view._forget_table()
+    return values
+
+
+def under(prefix: str, values: Mapping[Any, Value]) -> dict[str, Value]:
+    return {f"{prefix}/{key}": value for key, value in values.items()}
+
+
+def key_of(name: object) -> str:
+    """A user's name as one step of a key, so that it can collide with no other."""
+    return str(name).replace("%", "%25").replace("/", "%2F")
+
+
+def fit_for_json(values: dict[str, float]) -> dict[str, float | None]:
+    return {key: value if math.isfinite(value) else None for key, value in values.items()}

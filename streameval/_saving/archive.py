@@ -1,0 +1,156 @@
+"""The envelope of every saved state: an uncompressed `.npz` archive, sealed by a checksum."""
+
+import io
+import json
+import os
+import secrets
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from streameval._inputs.column import shown
+from streameval._saving.fields import Arrays, impossible, newer, require
+
+FORMAT_VERSION = 1
+# These never change, so that any release can tell a newer file from a damaged one.
+_HEADER_NAME = "streameval.json"
+_SEAL_END = b" streameval crc32"
+_SEAL_SIZE = 8 + len(_SEAL_END)
+_NUMBER_TYPES = frozenset({"<f4", "<f8", "|u1", "<u2", "<u4", "<u8"})
+
+
+class Record(NamedTuple):
+    """What is saved. After `read_record`, only the outline of it has been checked."""
+
+    kind: str
+    settings: dict[str, Any]
+    fields: dict[str, Any]
+    arrays: Arrays
+
+
+def pack_record(record: Record) -> bytes:
+    """Equal records give equal bytes: nothing of the time or the platform goes in."""
+    header = {
+        "format": FORMAT_VERSION,
+        "kind": record.kind,
+        "settings": record.settings,
+        "fields": record.fields,
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(_member(_HEADER_NAME), json.dumps(header, allow_nan=False))
+        for name, array in record.arrays.items():
+            with archive.open(_member(f"{name}.npy", array.nbytes), "w") as stream:
+                little_endian = array.astype(array.dtype.newbyteorder("<"), copy=False)
+                npy.write_array(stream, little_endian, version=(1, 0), allow_pickle=False)
+        archive.comment = bytes(_SEAL_SIZE)
+    with buffer.getbuffer() as data:
+        data[-_SEAL_SIZE:] = _seal(data)
+    return buffer.getvalue()
+
+
+def read_record(file: BinaryIO) -> Record:
+    """Looks at both ends first, so that a large foreign file is refused unread."""
+    _require_whole(file)
+    file.seek(0)
+    data = file.read()
+    if not data.endswith(_seal(memoryview(data))):
+        raise ValueError(
+            "the saved state was altered: its checksum does not match. Restore it from a copy."
+        )
+    try:
+        members = _unzip(data)
+        header = json.loads(members.pop(_HEADER_NAME))
+        version = header["format"]
+    except (ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise impossible(f"its archive or header cannot be read ({shown(error)})") from error
+    require(type(version) is int and version >= 1, f"its format version is {shown(version)}")
+    if version > FORMAT_VERSION:
+        raise newer(f"its format is {version}, and this one reads up to {FORMAT_VERSION}")
+    for key, kind in (("kind", str), ("settings", dict), ("fields", dict)):
+        require(isinstance(header.get(key), kind), f"its header has no valid {key!r}")
+    arrays = {name.removesuffix(".npy"): _parse_array(name, raw) for name, raw in members.items()}
+    return Record(header["kind"], header["settings"], header["fields"], arrays)
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Writes a file beside the target, flushes it to disk and renames it over the target."""
+    target = Path(os.path.realpath(path))  # A link is kept, and its file replaced.
+    if target.exists() and not target.is_file():
+        raise ValueError(
+            f"path is {os.fspath(path)!r}, which is not a regular file. "
+            "Name a file, or write to_bytes() yourself."
+        )
+    draft = target.with_name(f".streameval-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:  # The caller knows nothing of the draft's name.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _member(name: str, size: int = 0) -> zipfile.ZipInfo:
+    info = zipfile.ZipInfo(name)
+    info.create_system = 3  # This says Unix, so that the bytes are the same on any system.
+    info.file_size = size  # This lets `zipfile` switch to ZIP64 when it has to.
+    return info
+
+
+def _seal(data: memoryview) -> bytes:
+    return b"%08x" % zlib.crc32(data[:-_SEAL_SIZE]) + _SEAL_END
+
+
+def _require_whole(file: BinaryIO) -> None:
+    """Tells foreign and truncated data from what the checksum can judge."""
+    head = file.read(30 + len(_HEADER_NAME))  # A ZIP file's first name starts at byte 30.
+    file.seek(max(0, file.seek(0, io.SEEK_END) - (1 << 16)))
+    tail = file.read()
+    if tail.endswith(_SEAL_END):
+        return
+    if not (b"PK\3\4".startswith(head[:4]) and _HEADER_NAME.encode().startswith(head[30:])):
+        raise ValueError(
+            "the data is foreign: it is not a saved streameval state. "
+            "Pass what to_bytes() or save() wrote."
+        )
+    # The archive's last record is 22 bytes long and ends with the length of its comment.
+    _, found, end = tail.rpartition(b"PK\5\6")
+    if not found or len(end) < 18 + int.from_bytes(end[16:18], "little"):
+        raise ValueError("the saved state is truncated: its end is missing. Copy it again.")
+
+
+def _unzip(data: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+            raise ValueError("a member is compressed")
+        if sum(max(member.file_size, member.compress_size) for member in members) > len(data):
+            raise ValueError("it claims a size that it does not hold")
+        return {member.filename: archive.read(member) for member in members}
+
+
+def _parse_array(name: str, raw: bytes) -> NDArray[Any]:
+    """`np.load` is not used, since it would allocate whatever size the header claims."""
+    stream = io.BytesIO(raw)
+    try:
+        npy.read_magic(stream)
+        shape, _, dtype = npy.read_array_header_1_0(stream)
+    except Exception as error:  # It parses Python literals, and lets the parser's errors through.
+        raise impossible(f"{shown(name)} is not an array") from error
+    require(dtype.str in _NUMBER_TYPES and len(shape) == 1, f"{shown(name)} is no list of numbers")
+    is_held = shape[0] * dtype.itemsize == len(raw) - stream.tell()
+    require(is_held, f"{shown(name)} claims a size that it does not hold")
+    return np.frombuffer(raw, dtype, offset=stream.tell())

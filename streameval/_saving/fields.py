@@ -1,0 +1,134 @@
+"""A state's saved form, JSON fields and flat arrays, and the checks that every kind shares."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.column import shown
+from streameval._inputs.numbers import MAX_WEIGHT
+from streameval._state.counts import MAX_ROWS, Mass, Masses, rounding_error
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+Encoded: TypeAlias = tuple[dict[str, Any], Arrays]
+
+# Updates can follow a merge that reached the limit.
+_MAX_SAVED_ROWS = MAX_ROWS + MAX_ROWS // 2
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuses data that arrived whole, but that no accumulator can have written."""
+    if not condition:
+        raise impossible(problem)
+
+
+def require_arrays(arrays: Arrays, names: Iterable[str]) -> None:
+    """There must be just these arrays, and all of one length."""
+    require(set(arrays) == set(names), "it has the wrong set of arrays")
+    require(len(set(map(len, arrays.values()))) <= 1, "its arrays differ in length")
+
+
+def impossible(problem: object) -> ValueError:
+    return ValueError(f"the saved state's content is impossible: {problem}. Save it again.")
+
+
+@contextmanager
+def refusal_is_impossible(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise impossible(f"its {subject} are invalid ({shown(str(error))})") from error
+
+
+def newer(sign: str) -> ValueError:
+    return ValueError(f"the saved state is from a newer release: {sign}. Upgrade streameval.")
+
+
+def same_encoding(one: Encoded, other: Encoded) -> bool:
+    (fields, arrays), (other_fields, other_arrays) = one, other
+    return (fields, arrays.keys()) == (other_fields, other_arrays.keys()) and all(
+        np.array_equal(array, other_arrays[name]) for name, array in arrays.items()
+    )
+
+
+def narrowest(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Counts in the narrowest unsigned type that holds them. Weights stay as they are."""
+    if numbers.dtype.kind == "f":
+        return numbers
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+
+
+def read_row_count(fields: dict[str, Any]) -> int:
+    rows: Any = fields.get("rows")
+    require(type(rows) is int and 0 <= rows <= _MAX_SAVED_ROWS, "its row count is out of range")
+    return int(rows)
+
+
+def read_masses(masses: NDArray[Any], rows: int) -> Masses:
+    is_weighted = masses.dtype.kind == "f"
+    require((masses >= 0).all(), "a count or weight is negative or NaN")
+    with np.errstate(over="ignore"):
+        total = masses.sum(dtype=np.float64)  # Unlike integers, floats cannot wrap round.
+    most = rows * (MAX_WEIGHT if is_weighted else 1)
+    require(total <= 1.01 * most, "its counts or weights are too large for its rows")
+    return masses.astype(np.float64 if is_weighted else np.int64)
+
+
+def require_rows(rows: int, *parts: Masses) -> None:
+    """Counts must add up to the rows, and every weight needs a row of its own."""
+    if parts[0].dtype.kind == "f":
+        adds_up = 0 < sum(map(np.count_nonzero, parts)) <= rows
+    else:
+        adds_up = sum(int(masses.sum()) for masses in parts) == rows
+    require(adds_up, "its counts do not add up to its rows")
+
+
+def at_most(mass: Mass, limit: Mass, rows: int) -> bool:
+    """Counts are compared exactly. Sums of that many weights may differ by rounding."""
+    return mass <= (limit if isinstance(limit, int) else limit * (1 + rounding_error(rows)))
+
+
+def agree(mass: Mass, other: Mass, rows: int) -> bool:
+    return at_most(mass, other, rows) and at_most(other, mass, rows)
+
+
+def encode_parts(
+    parts: Iterable[Encoded],
+) -> tuple[list[dict[str, Any]], Arrays]:
+    """Many states as one, since thousands of small members would make an archive slow.
+
+    All arrays of one type go end to end, and each part lists the type and length of its own.
+    """
+    listed = []
+    pools: dict[str, list[Any]] = {}
+    for fields, arrays in parts:
+        extents = {name: [array.dtype.str[1:], len(array)] for name, array in arrays.items()}
+        listed.append({"fields": fields, "arrays": extents})
+        for array in arrays.values():
+            pools.setdefault(array.dtype.str[1:], []).append(array)
+    return listed, {name: np.concatenate(pool) for name, pool in pools.items()}
+
+
+def decode_parts(saved: Any, pools: Arrays, count: int) -> list[Encoded]:
+    require(isinstance(saved, list) and len(saved) == count, "its parts are not all there")
+    parts, used = [], dict.fromkeys(pools, 0)
+    for part in saved:
+        is_part = isinstance(part, dict) and all(
+            isinstance(part.get(key), dict) for key in ("fields", "arrays")
+        )
+        require(is_part, "a part has no fields or arrays")
+        arrays = {}
+        for name, extent in part["arrays"].items():
+            is_extent = isinstance(extent, list) and list(map(type, extent)) == [str, int]
+            require(
+                is_extent and extent[0] in pools and extent[1] >= 0, "a part's array is missing"
+            )
+            pool, length = extent
+            arrays[name] = pools[pool][used[pool] : used[pool] + length]
+            used[pool] += length
+        parts.append((part["fields"], arrays))
+    is_shared_out = all(len(pool) == used[name] for name, pool in pools.items())
+    require(is_shared_out, "its parts claim a size that it does not hold")
+    return parts

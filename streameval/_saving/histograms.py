@@ -1,0 +1,166 @@
+"""Histograms in their saved form, one or a column each, and the checks that they are possible."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.column import shown
+from streameval._inputs.labels import BinaryLabels, Label
+from streameval._metrics.probabilities import are_probabilities
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    agree,
+    at_most,
+    impossible,
+    narrowest,
+    read_masses,
+    read_row_count,
+    require,
+    require_arrays,
+    require_rows,
+)
+from streameval._state.binned import BinnedHistogram, shift_of
+from streameval._state.counts import MAX_ROWS, Confusion, Masses
+from streameval._state.exact import ExactHistogram
+from streameval._state.histogram import ScoredRows, SortedRows
+from streameval._state.runs import run_of_masses
+from streameval._state.sorting import Scores, narrowed
+from streameval._state.table import ScoreTable
+
+
+def encode_scores(scored: ScoredRows) -> Encoded:
+    """Only what does not depend on the split, each array in the narrowest type that holds it."""
+    table = scored.histogram.table()
+    fields: dict[str, Any] = {"rows": scored.rows}
+    arrays: Arrays = {"scores": narrowed(table.scores)}
+    if not scored.histogram.exact:
+        fields["confusion"] = scored.counts._asdict()
+        arrays["highest"] = narrowed(table.highest)
+    arrays |= {"positives": narrowest(table.positives), "negatives": narrowest(table.negatives)}
+    return fields, arrays
+
+
+def decode_scores(
+    fields: dict[str, Any], arrays: Arrays, threshold: float, max_bins: int | None
+) -> tuple[SortedRows, bool]:
+    """The rows, and whether any score lies outside [0, 1]."""
+    rows = read_row_count(fields)
+    table = _read_table(arrays, rows)
+    is_off_scale = not are_probabilities(table, logits=False)
+    require(max_bins is None or len(table.scores) <= max_bins, "it has more bins than max_bins")
+    if "highest" not in arrays:
+        positives, negatives = (
+            [run_of_masses(narrowed(table.scores[held]), masses[held])] if len(held) else []
+            for masses in (table.positives, table.negatives)
+            for held in masses.nonzero()
+        )
+        histogram = ExactHistogram().with_runs(positives, negatives, rows, None)
+        return SortedRows(histogram, histogram.counts_at(threshold)[1]), is_off_scale
+    shift = None if max_bins is None else shift_of(table, max_bins)
+    if shift is None:
+        raise impossible("its bins are not those of the grid that max_bins gives")
+    counts = _read_confusion(fields.get("confusion"), table, threshold, rows)
+    return SortedRows(BinnedHistogram(rows, shift, table), counts), is_off_scale
+
+
+def encode_columns(columns: Iterable[ScoredRows]) -> tuple[list[dict[str, Any]], Arrays]:
+    """Each column is saved as a binary task is, with its arrays in a folder of its number."""
+    encoded = list(map(encode_scores, columns))
+    arrays = {
+        f"{column}/{name}": array
+        for column, (_, own_arrays) in enumerate(encoded)
+        for name, array in own_arrays.items()
+    }
+    return [fields for fields, _ in encoded], arrays
+
+
+def decode_columns(
+    saved: Any, arrays: Arrays, width: int, threshold: float, max_bins: int | None
+) -> tuple[list[SortedRows], bool, Arrays]:
+    """The columns, whether any score lies outside [0, 1], and the arrays that belong to none."""
+    is_complete = isinstance(saved, list) and len(saved) == width
+    require(
+        is_complete and all(isinstance(f, dict) for f in saved), "its columns are not all there"
+    )
+    folders: dict[str, Arrays] = {str(column): {} for column in range(width)}
+    rest: Arrays = {}
+    for path, held in arrays.items():
+        folder, _, name = path.partition("/")
+        if folder in folders:
+            folders[folder][name] = held
+        else:
+            rest[path] = held
+    decoded = [
+        decode_scores(fields, own_arrays, threshold, max_bins)
+        for fields, own_arrays in zip(saved, folders.values(), strict=True)
+    ]
+    columns = [column for column, _ in decoded]
+    require(sum(column.rows for column in columns) < 2 * MAX_ROWS, "it has too many scores")
+    return columns, any(is_off_scale for _, is_off_scale in decoded), rest
+
+
+def decode_outcomes(arrays: Arrays, size: int, rows: int) -> Masses:
+    """Takes `outcomes` out of the arrays: the rows' mass, in that many groups."""
+    require(len(arrays.get("outcomes", ())) == size, "its outcomes are not all there")
+    outcomes = read_masses(arrays.pop("outcomes"), rows)
+    require_rows(rows, outcomes)
+    return outcomes
+
+
+def decode_negative(
+    saved: object, has_negatives: bool, labels: BinaryLabels, ignore_label: Label | None
+) -> Label | None:
+    if not has_negatives:
+        require(saved is None, "it has a negative label but no negative rows")
+        return None
+    negative = labels.as_negative(saved)
+    is_valid = negative not in (None, ignore_label)
+    require(is_valid, f"its settings do not allow the negative label {shown(saved)}")
+    return negative
+
+
+def _read_table(arrays: Arrays, rows: int) -> ScoreTable:
+    require_arrays(arrays, {"scores", "positives", "negatives"} | ({"highest"} & set(arrays)))
+    lowest = _read_scores(arrays["scores"])
+    highest = _read_scores(arrays["highest"]) if "highest" in arrays else lowest
+    is_sorted = (lowest <= highest).all() and (highest[:-1] < lowest[1:]).all()
+    require(is_sorted, "its scores are unsorted or repeated")
+
+    positives, negatives = arrays["positives"], arrays["negatives"]
+    require(positives.dtype.kind == negatives.dtype.kind, "it mixes counts and weights")
+    table = ScoreTable(lowest, highest, read_masses(positives, rows), read_masses(negatives, rows))
+    require(((table.positives > 0) | (table.negatives > 0)).all(), "a bin has no rows")
+    require_rows(rows, table.positives, table.negatives)
+    if not table.weighted:
+        is_filled = (table.positives + table.negatives) > table.is_mixed
+        require(is_filled.all(), "a bin's counts do not add up to its two scores")
+    return table
+
+
+def _read_scores(scores: NDArray[Any]) -> Scores:
+    require(scores.dtype.kind == "f" and np.isfinite(scores).all(), "a score is no finite float")
+    return scores.astype(np.float64) + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) -> Confusion:
+    """Only the bin that the threshold splits leaves the counts any freedom."""
+    is_complete = (
+        isinstance(saved, dict)
+        and set(saved) == set(Confusion._fields)
+        and all(type(n) is (float if table.weighted else int) and n >= 0 for n in saved.values())
+    )
+    require(is_complete, "its confusion counts are missing, negative or of the wrong type")
+    counts = Confusion(**saved)
+    for masses, above, total in (
+        (table.positives, counts.tp, counts.positives),
+        (table.negatives, counts.fp, counts.negatives),
+    ):
+        least = masses[table.scores >= threshold].sum().item()
+        most = masses[table.highest >= threshold].sum().item()
+        fits = at_most(least, above, rows) and at_most(above, most, rows)
+        agrees = fits and agree(total, masses.sum().item(), rows)
+        require(agrees, "its confusion counts disagree with its bins")
+    return counts

@@ -1,0 +1,186 @@
+"""A capped histogram, whose scores are gathered in the cells of a grid.
+
+Each score has an integer key, in the scores' order, and its cell is that key without its lowest
+bits. Dropping more bits only joins cells, so any two grids nest. The grid is part of the saved
+format.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.batch import Event
+from streameval._state.counts import Confusion, Masses
+from streameval._state.pairs import Pairs, pairs_in_table
+from streameval._state.runs import Run, first_of_ties, merge_runs
+from streameval._state.sorting import Scores
+from streameval._state.table import ScoreTable
+from streameval._state.threads import map_threaded
+
+Keys: TypeAlias = NDArray[np.uint64]
+# Many tables are joined this many bins at a time, so that memory does not grow with their number.
+JOIN_BINS = 1 << 18
+
+_HALF = 0x3FE << 52  # These are the bits of 0.5.
+_ZERO_KEY = 1 << 63
+
+
+class BinnedHistogram:
+    """What an `ExactHistogram` becomes once its distinct scores outnumber `max_bins`. Immutable.
+
+    It drops the fewest key bits, `shift`, that leave at most `max_bins` occupied cells. That
+    depends only on the set of scores, and so never on how the rows were split.
+    """
+
+    exact = False
+
+    def __init__(self, rows: int, shift: int, bins: ScoreTable) -> None:
+        self.rows, self.shift, self._bins = rows, shift, bins
+        self._pairs: Pairs | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self._bins)
+
+    @property
+    def pairs(self) -> Pairs:
+        """Every pair within one bin counts as a tie."""
+        if self._pairs is None:
+            self._pairs = pairs_in_table(self._bins)
+        return self._pairs
+
+    def table(self) -> ScoreTable:
+        return self._bins
+
+    def recall_steps(self) -> ScoreTable:
+        return self._bins
+
+    def counts_at(self, threshold: float) -> tuple[float, Confusion]:
+        """The threshold, moved down to the start of any bin that it splits, and its counts."""
+        lowest, highest, positives, negatives = self._bins
+        cut = int(highest.searchsorted(threshold))
+        if cut < len(lowest):
+            threshold = min(threshold, lowest.item(cut))
+        counts = (positives[cut:], negatives[cut:], negatives[:cut], positives[:cut])
+        return threshold, Confusion(*(masses.sum().item() for masses in counts))
+
+    def with_events(self, events: Sequence[Event], max_bins: int | None) -> None:
+        """Gives None: unlike exact runs, bins have no quicker way to take a few rows."""
+
+    def with_runs(
+        self, positives: Sequence[Run], negatives: Sequence[Run], rows: int, max_bins: int | None
+    ) -> "BinnedHistogram":
+        positives, negatives = fewer_runs(positives), fewer_runs(negatives)
+        sides = [(run, True) for run in positives] + [(run, False) for run in negatives]
+        entries = sum(len(run) for run, _ in sides)
+        tables = map_threaded(lambda side: _binned_run(*side, self.shift), sides, entries)
+        return self.with_tables(tables, rows, max_bins)
+
+    def with_tables(
+        self, tables: Iterable[ScoreTable], rows: int, max_bins: int | None
+    ) -> "BinnedHistogram":
+        """Adds rows whose bins are no coarser than these. With no cap, the grid stays as it is."""
+        shift, bins, cap = self.shift, self._bins, max_bins or sys.maxsize
+        for group in _in_groups(tables, max(JOIN_BINS, cap)):
+            shift, bins = fit([bins, *group], shift, cap)
+        return BinnedHistogram(self.rows + rows, shift, bins)
+
+
+def fewer_runs(runs: Sequence[Run]) -> Sequence[Run]:
+    """Merges more than two runs before they are binned, so that they share their bins."""
+    return [merge_runs(runs)] if len(runs) > 2 else runs
+
+
+def keys_of(ascending: Scores) -> Keys:
+    """Each score's key: its bits shifted right by one, but keyed by `1 - score` in (0.5, 1).
+
+    That tells scores just under 1 apart as finely as scores just over 0. It needs 52 more
+    powers of two, and the shift makes room for them.
+    """
+    sizes = np.abs(ascending, dtype=np.float64)
+    zero = ascending.searchsorted(ascending.dtype.type(0))
+    past_half = ascending.searchsorted(ascending.dtype.type(0.5), "right")
+    one = ascending.searchsorted(ascending.dtype.type(1))
+    np.subtract(1.0, sizes[past_half:one], out=sizes[past_half:one])  # This never rounds.
+    keys = sizes.view(np.uint64)
+    np.subtract(2 * _HALF, keys[past_half:one], out=keys[past_half:one])
+    keys[one:] += 52 << 52
+    keys >>= 1
+    np.subtract(_ZERO_KEY - 1, keys[:zero], out=keys[:zero])
+    keys[zero:] += _ZERO_KEY
+    return keys
+
+
+def bits_to_drop(ascending: Keys, max_cells: int) -> int:
+    """The fewest low bits to drop, so that at most `max_cells` of the keys differ."""
+    if len(ascending) <= max_cells:
+        return 0
+    # Neighbours stay apart for as long as their highest differing bit is kept.
+    differences = ascending[1:] ^ ascending[:-1]
+    if 2 * (changes := np.count_nonzero(differences)) < len(differences):
+        if changes < max_cells:
+            return 0
+        differences = differences[differences > 0]  # Many equal values slow `partition` down.
+    differences.partition(-max_cells)
+    return int(differences[-max_cells]).bit_length()
+
+
+def fit(tables: Sequence[ScoreTable], shift: int, max_bins: int) -> tuple[int, ScoreTable]:
+    """The tables as one, on the finest grid from `shift` up that has room for them."""
+    lowest, highest, positives, negatives = map(np.concatenate, zip(*tables, strict=True))
+    cells = np.concatenate([keys_of(table.scores) for table in tables])
+    cells >>= shift
+    order = cells.argsort(kind="stable")
+    cells = cells[order]
+    extra = bits_to_drop(cells, max_bins)
+    cells >>= extra
+    slots = np.empty_like(order)
+    slots[order] = first_of_ties(cells).cumsum() - 1
+    size = slots[order[-1]] + 1
+
+    def gather(combine: np.ufunc, start: float, column: Masses) -> Masses:
+        gathered = np.full(size, start, column.dtype)
+        combine.at(gathered, slots, column)  # `reduceat` is slow on groups this short.
+        return gathered
+
+    return shift + extra, ScoreTable(
+        gather(np.minimum, np.inf, lowest),
+        gather(np.maximum, -np.inf, highest),
+        gather(np.add, 0, positives),
+        gather(np.add, 0, negatives),
+    )
+
+
+def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
+    """The shift that `fit` gave these bins, or None if it cannot have made them."""
+    first, last = keys_of(bins.scores), keys_of(bins.highest)
+    shift = int((first ^ last).max(initial=0)).bit_length()
+    # On the next finer grid, or with no grid, the bins that split must overflow the cap.
+    splits = np.count_nonzero((first ^ last) >> (shift - 1) if shift else bins.is_mixed)
+    return shift if first_of_ties(first >> shift).all() and len(first) + splits > max_bins else None
+
+
+def _binned_run(run: Run, is_positive: bool, shift: int) -> ScoreTable:
+    cells = keys_of(run.scores)
+    cells >>= shift
+    starts = first_of_ties(cells).nonzero()[0]
+    masses, stops = run.masses_from(starts), np.append(starts[1:], len(run))
+    # Adding zero turns -0.0 into 0.0.
+    lowest, highest = (np.add(run.scores[at], 0.0, dtype=np.float64) for at in (starts, stops - 1))
+    none = np.zeros_like(masses)
+    return ScoreTable(lowest, highest, *((masses, none) if is_positive else (none, masses)))
+
+
+def _in_groups(tables: Iterable[ScoreTable], size: int) -> Iterator[list[ScoreTable]]:
+    group, bins = [], 0
+    for table in tables:
+        group.append(table)
+        bins += len(table.scores)
+        if bins >= size:
+            yield group
+            group, bins = [], 0
+    if group:
+        yield group

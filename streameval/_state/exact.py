@@ -1,0 +1,111 @@
+"""A histogram that holds every distinct score."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streameval._inputs.batch import Event
+from streameval._state.binned import BinnedHistogram, bits_to_drop, fewer_runs, fit, keys_of
+from streameval._state.counts import Confusion
+from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, sum_pairs
+from streameval._state.runs import Run, SortedRuns, merge_runs
+from streameval._state.search import tie_ranges
+from streameval._state.table import ScoreTable, tabulate
+
+
+class ExactHistogram(NamedTuple):
+    """Each class's sorted scores, and the count of pairs, which is kept up to date as rows join.
+
+    Adding rows gives a new histogram, so a failed step changes nothing, and a report can keep
+    an old one without a copy.
+    """
+
+    rows: int = 0
+    pairs: Pairs = Pairs()
+    positives: SortedRuns = SortedRuns()
+    negatives: SortedRuns = SortedRuns()
+
+    @property
+    def exact(self) -> bool:
+        return True
+
+    @property
+    def nbytes(self) -> int:
+        return self.positives.nbytes + self.negatives.nbytes
+
+    @property
+    def entries(self) -> int:
+        """An upper bound on the number of distinct scores."""
+        return sum(map(len, self.positives.all_runs() + self.negatives.all_runs()))
+
+    def table(self) -> ScoreTable:
+        return tabulate(self.positives, self.negatives)
+
+    def recall_steps(self) -> ScoreTable:
+        """A table of only the positives' scores, each with the negatives from it to the next."""
+        table = tabulate(self.positives, SortedRuns())
+        negatives = table.negatives
+        for run in self.negatives.all_runs() if len(negatives) else ():
+            starts, _ = tie_ranges(run.scores, run.fence, table.scores)
+            negatives = negatives + run.masses_from(starts)
+        return table._replace(negatives=negatives)
+
+    def counts_at(self, threshold: float) -> tuple[float, Confusion]:
+        """The threshold, which never has to move, and the counts there."""
+        counts = Confusion()
+        for run in self.positives.all_runs():
+            below, above = run.split_at(threshold)
+            counts = counts.plus(Confusion(tp=above, fn=below))
+        for run in self.negatives.all_runs():
+            below, above = run.split_at(threshold)
+            counts = counts.plus(Confusion(fp=above, tn=below))
+        return threshold, counts
+
+    def with_events(
+        self, events: Sequence[Event], max_bins: int | None
+    ) -> "ExactHistogram | BinnedHistogram | None":
+        """Adds a few rows without NumPy's fixed costs. Gives None if any of them is weighted."""
+        rows, pairs, positives, negatives = self
+        for is_positive, score, weight, _, _ in events:
+            if weight != 1:
+                return None
+            if is_positive:
+                pairs = pairs.plus(pairs_of_score(score, negatives))
+                positives = positives.with_score(score)
+            else:
+                pairs = pairs.plus(pairs_of_score(score, positives).swapped())
+                negatives = negatives.with_score(score)
+        return ExactHistogram(rows + len(events), pairs, positives, negatives)._within(max_bins)
+
+    def with_runs(
+        self, positives: Sequence[Run], negatives: Sequence[Run], rows: int, max_bins: int | None
+    ) -> "ExactHistogram | BinnedHistogram":
+        """Adds that many rows, and counts only the pairs that they form."""
+        if max_bins is not None:
+            # If the new rows alone overflow the cap, counting their exact pairs would be wasted.
+            positives, negatives = fewer_runs(positives), fewer_runs(negatives)
+            longest = max((*positives, *negatives), key=len).scores
+            if len(longest) > max_bins and (shift := bits_to_drop(keys_of(longest), max_bins)):
+                binned = self._binned(self.table(), shift, max_bins)
+                return binned.with_runs(positives, negatives, rows, max_bins)
+        pairs, all_positives, all_negatives = [self.pairs], self.positives, self.negatives
+        if negatives:
+            run = merge_runs(negatives)
+            pairs += [pairs_between(rivals, run) for rivals in all_positives.all_runs()]
+            all_negatives = all_negatives.with_run(run)
+        if positives:
+            run = merge_runs(positives)
+            pairs += [pairs_between(run, rivals) for rivals in all_negatives.all_runs()]
+            all_positives = all_positives.with_run(run)
+        grown = ExactHistogram(self.rows + rows, sum_pairs(pairs), all_positives, all_negatives)
+        return grown._within(max_bins)
+
+    def _within(self, max_bins: int | None) -> "ExactHistogram | BinnedHistogram":
+        """Bins the scores if, and only if, the distinct ones outnumber the cap."""
+        if max_bins is None or self.entries <= max_bins:
+            return self
+        table = self.table()
+        return self if len(table.scores) <= max_bins else self._binned(table, 0, max_bins)
+
+    def _binned(self, table: ScoreTable, shift: int, max_bins: int) -> BinnedHistogram:
+        shift, bins = fit([table], shift, max_bins) if self.rows else (shift, table)
+        return BinnedHistogram(self.rows, shift, bins)

@@ -1,0 +1,201 @@
+"""One class's scores in order: a few immutable sorted runs."""
+
+from array import array
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._state.counts import Mass, Masses
+from streameval._state.search import build_fence, tie_range
+from streameval._state.sorting import Indices, Scores, merge_sorted, sorting_order
+
+# A shorter run is soon merged, so looking for its repeats would be done twice.
+FOLD_FROM = 1024
+# Each run is over this many times the size of the next, so there are O(log n) of them.
+RUN_RATIO = 12
+RECENT_LIMIT = 1024
+
+
+class Run:
+    """Ascending scores with their masses, in one of three layouts.
+
+    - Plain: one entry per row, repeats included. A long one has a `fence` to search by.
+    - Counted: distinct scores; `cumulative[i]` rows lie before entry `i`.
+    - Weighted: as counted, plus each entry's own weight, since a difference of
+      cumulative sums would lose a small weight that follows a large one.
+    """
+
+    __slots__ = ("cumulative", "fence", "scores", "total", "weights")
+
+    def __init__(
+        self,
+        scores: Scores,
+        cumulative: Masses | None = None,
+        weights: Masses | None = None,
+    ) -> None:
+        self.scores = scores
+        self.cumulative = cumulative
+        self.weights = weights
+        self.fence = build_fence(scores) if cumulative is None else None
+        self.total: Mass = len(scores) if cumulative is None else cumulative.item(-1)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.scores, self.fence, self.cumulative, self.weights)
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def masses(self, entries: slice) -> Masses:
+        """The mass of each of these entries, as int64 or float64."""
+        if self.weights is not None:
+            return self.weights[entries]
+        if self.cumulative is None:
+            return np.ones(entries.stop - entries.start, np.int64)
+        return np.subtract(self.cumulative[1:][entries], self.cumulative[entries], dtype=np.int64)
+
+    def mass_before(self, indices: Indices) -> Masses:
+        """The mass of all entries before each index."""
+        return indices if self.cumulative is None else self.cumulative[indices]
+
+    def masses_from(self, starts: Indices) -> Masses:
+        """The mass from each of these ascending entries up to the next, or to the end."""
+        edges = np.append(starts, len(self))
+        if self.weights is None:
+            return np.diff(self.mass_before(edges)).astype(np.int64, copy=False)
+        masses, is_filled = np.zeros(len(starts)), starts < edges[1:]
+        masses[is_filled] = np.add.reduceat(self.weights, starts[is_filled])
+        return masses
+
+    def split_at(self, threshold: float) -> tuple[Mass, Mass]:
+        """The mass below `threshold`, and the mass at or above it."""
+        # Python compares float32 entries exactly, where NumPy would round or convert them all.
+        cut = bisect_left(self.scores.data, threshold)
+        if self.weights is not None:
+            return float(self.weights[:cut].sum()), float(self.weights[cut:].sum())
+        below = cut if self.cumulative is None else self.cumulative.item(cut)
+        return below, self.total - below
+
+    def doubled_rank(self, score: float) -> Mass:
+        """Twice the mass below `score`, plus the mass equal to it."""
+        left, right = tie_range(self.scores.data, score)
+        if self.cumulative is None:
+            return left + right
+        rank: Mass = self.cumulative.item(left) + self.cumulative.item(right)
+        return rank
+
+
+def unweighted_run(ascending: Scores) -> Run:
+    """A run of one row per score, counted if that takes less memory."""
+    rows = len(ascending)
+    if rows < FOLD_FROM:
+        return Run(ascending)
+    is_first = first_of_ties(ascending)
+    counted_bytes = np.count_nonzero(is_first) * (ascending.itemsize + _count_type(rows).itemsize)
+    if counted_bytes >= ascending.nbytes:
+        return Run(ascending)
+    starts = is_first.nonzero()[0]
+    return Run(ascending[starts], np.append(starts, rows).astype(_count_type(rows)))
+
+
+def weighted_run(scores: Scores, weights: Masses) -> Run:
+    """A run from scores in any order and their weights."""
+    order = sorting_order(scores)
+    return _fold(scores[order], weights[order])
+
+
+def run_of_masses(ascending: Scores, masses: Masses) -> Run:
+    """A run from distinct scores and their masses, none of them zero."""
+    if masses.dtype.kind != "f" and masses.sum() <= 2 * len(masses):
+        return unweighted_run(ascending.repeat(masses))
+    return _fold(ascending, masses)
+
+
+def merge_runs(runs: Sequence[Run]) -> Run:
+    """One run with the rows of all. There must be at least one."""
+    if len(runs) == 1:
+        return runs[0]
+    if all(run.cumulative is None for run in runs):
+        return unweighted_run(merge_sorted([run.scores for run in runs]))
+    scores = np.concatenate([run.scores for run in runs])
+    masses = np.concatenate([run.masses(slice(0, len(run))) for run in runs])
+    order = scores.argsort(kind="stable")
+    return _fold(scores[order], masses[order])
+
+
+def sum_ties(ascending: Scores, *columns: Masses) -> tuple[Scores, list[Masses]]:
+    """The distinct scores, and each column summed over equal scores."""
+    is_first = first_of_ties(ascending)
+    if is_first.all():
+        return ascending, list(columns)
+    starts = is_first.nonzero()[0]
+    return ascending[starts], [np.add.reduceat(column, starts) for column in columns]
+
+
+def _fold(ascending: Scores, masses: Masses) -> Run:
+    scores, (masses,) = sum_ties(ascending, masses)
+    weighted = masses.dtype.kind == "f"
+    cumulative = np.zeros(len(scores) + 1, np.float64 if weighted else _count_type(masses.sum()))
+    np.cumsum(masses, dtype=cumulative.dtype, out=cumulative[1:])
+    return Run(scores, cumulative, masses if weighted else None)
+
+
+def first_of_ties(ascending: NDArray[Any]) -> NDArray[np.bool_]:
+    is_first = np.empty(len(ascending), bool)
+    is_first[:1] = True
+    np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])
+    return is_first
+
+
+def _count_type(rows: int) -> np.dtype[Any]:
+    return np.dtype(np.uint32 if rows < 1 << 32 else np.int64)
+
+
+class SortedRuns(NamedTuple):
+    """Runs of falling size. Adding one gives new `SortedRuns`, which share the old runs.
+
+    Scores added one at a time gather in `recent`, which is sorted and short enough to copy.
+    """
+
+    runs: tuple[Run, ...] = ()
+    recent: "array[float]" = array("d")
+
+    @property
+    def nbytes(self) -> int:
+        return sum(run.nbytes for run in self.all_runs())
+
+    def all_runs(self) -> tuple[Run, ...]:
+        """The runs, with `recent` as one more."""
+        if not self.recent:
+            return self.runs
+        return (*self.runs, Run(np.frombuffer(self.recent)))
+
+    def with_run(self, run: Run) -> "SortedRuns":
+        older, merging, size = list(self.runs), [run], len(run)
+        while older and len(older[-1]) <= RUN_RATIO * size:
+            size += len(older[-1])
+            merging.append(older.pop())
+        return SortedRuns((*older, merge_runs(merging)), self.recent)
+
+    def with_score(self, score: float) -> "SortedRuns":
+        recent = self.recent[:]
+        insort(recent, score)
+        if len(recent) >= RECENT_LIMIT:
+            return SortedRuns(self.runs).with_run(unweighted_run(np.array(recent)))
+        return SortedRuns(self.runs, recent)
+
+    def doubled_rank(self, score: float) -> tuple[Mass, Mass]:
+        """Twice the mass below `score` plus the mass equal to it, and the whole mass.
+
+        Both are summed in one order, so rounding never takes the rank past twice the mass.
+        """
+        rank: Mass = sum(tie_range(self.recent, score))
+        total: Mass = len(self.recent)
+        for run in self.runs:
+            rank += run.doubled_rank(score)
+            total += run.total
+        return rank, total
