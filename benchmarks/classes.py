@@ -30,7 +30,7 @@ def _logits(rows, classes):
     return y, logits
 
 
-def _predicted_labels(rows, classes):
+def predicted_labels(rows, classes):
     """70% are right."""
     rng = np.random.default_rng(0)
     y, guess = rng.integers(classes, size=(2, rows))
@@ -96,7 +96,7 @@ def macro_auc():
 
 
 def macro_f1():
-    y, pred = _predicted_labels(10**7, 100)
+    y, pred = predicted_labels(10**7, 100)
     stream, expected = _tensor_batches(8192, y, pred), f1_score(y, pred, average="macro")
     *ours, peer = race(
         _ours(lambda: se.ConfusionMatrix(100), stream, lambda r: r.macro.f1, expected),
@@ -141,7 +141,7 @@ def classes_other():
     seconds = race(ours)[0] / len(events)
     yield Result("single events with scores of 10 classes", duration(seconds), "", "")
 
-    matrix, (y, pred) = se.ConfusionMatrix(), _predicted_labels(10**7, 50_000)
+    matrix, (y, pred) = se.ConfusionMatrix(), predicted_labels(10**7, 50_000)
     for batch in batches(8192, y, pred):
         matrix.update(*batch)
     check("streameval", matrix.compute().accuracy, accuracy_score(y, pred))

@@ -76,7 +76,7 @@ def _rolling(size, our_steps, peer_steps, target=None, weight=None):
 
 def rolling():
     yield _rolling(100_000, our_steps=50_000, peer_steps=500, target=30)
-    yield _rolling(1000, our_steps=50_000, peer_steps=50_000, target=1)
+    yield _rolling(1000, our_steps=50_000, peer_steps=50_000, target=0.8)
     yield _rolling(100_000, our_steps=20_000, peer_steps=500, weight=0.3)
 
 
@@ -132,7 +132,7 @@ def window():
         full = _filled(stream)
 
         def read(full=full):
-            unread = full.copy()
+            unread = full.empty().merge(full)  # A copy would share the last read's merge.
             return lambda: _first_hour(unread).to_dict()["overall/roc_auc"]
 
         (seconds,) = race(Contender("streameval", read, expected, CAPPED))

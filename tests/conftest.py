@@ -52,6 +52,7 @@ TINY_LIMITS = [
     (histogram, "MIN_PART_ROOM", 2),
     (histogram, "SHORT_CHUNK", 3),
     (lazy, "LARGE_PART", 4),
+    (lazy, "LINK_EVENTS", 2),
     (lazy, "LOOSE_LINKS", 3),
     (matrix, "MATRIX_PART_ROOM", 3),
     (matrix, "MATRIX_ROOM", 5),

@@ -52,7 +52,10 @@ def test_invariants_after_random_operations(limits, rows, random):
         scored = metrics.compute()._scored
         histogram, counts = scored.histogram, scored.counts
         assert histogram.counts_at(0.0)[1] == counts
-        for side, mass in (histogram.positives, counts.positives), (histogram.negatives, counts.negatives):
+        for side, mass in (
+            (histogram.positives, counts.positives),
+            (histogram.negatives, counts.negatives),
+        ):
             assert sum(run.total for run in side.all_runs()) == mass
             assert len(side.recent) < runs.RECENT_LIMIT
             for older, newer in pairwise(side.runs):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from streameval._inputs import classes
-from streameval._inputs.batch import Batch, Event, Values
+from streameval._inputs.batch import Batch, Event, Rows, Values
 from streameval._inputs.column import Column
 from streameval._inputs.labels import BinaryLabels, KnownLabels, least, matches
 from streameval._inputs.numbers import read_scores
@@ -115,7 +115,7 @@ class Aggregator(Codec[State]):
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | Batch | None:
+    ) -> Rows | None:
         """A quick `check` for one event or a few rows, which gives them in memory of their own.
 
         It only ever accepts. It gives None, and so leaves the call to `check`, unless the rows are
@@ -165,8 +165,8 @@ class Aggregator(Codec[State]):
         """The bytes of rows that may wait, which must be too few to take the state past a limit."""
         if not self.task.finds_classes:
             return self.waiting_bytes
-        spare_classes = (1 - self.fullness(state)) * classes.MAX_CLASSES
-        return min(self.waiting_bytes, int(spare_classes / 2))
+        # A new class takes at least two bytes of a batch, and an event is counted as four.
+        return min(self.waiting_bytes, int((1 - self.fullness(state)) * classes.MAX_CLASSES))
 
     def require_keywords(self, given: Collection[str]) -> None:
         for name in given:

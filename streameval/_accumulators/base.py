@@ -8,19 +8,17 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Generic, Literal, Self, TypeAlias
+from typing import Any, Generic, Literal, Self
 
 from streameval._accumulators.aggregator import Aggregator, Codec, Keywords
-from streameval._accumulators.buffer import RowBuffer, Snapshot
+from streameval._accumulators.buffer import Head, RowBuffer, Snapshot, Step
 from streameval._accumulators.loading import SAVED_KINDS, from_bytes
 from streameval._accumulators.scores import warn
+from streameval._inputs.batch import Batch
 from streameval._inputs.column import shown
 from streameval._inputs.labels import KnownLabels
 from streameval._reports.sliced import Report
 from streameval._saving.archive import Record, pack_record, write_atomically
-
-# A step completes a change. It is a call into C, which nothing can interrupt halfway.
-Step: TypeAlias = Callable[[], object]
 
 NO_KEYWORDS: Keywords = MappingProxyType({})
 _STATE_KEY = "streameval"
@@ -36,7 +34,7 @@ class Accumulator(Generic[Report]):
 
     _why_no_merge: str | None = None
     _buffer: RowBuffer
-    _lock: "threading.RLock"  # Only calls that change the accumulator take it.
+    _lock: "threading.RLock"  # Only `_change` takes it.
 
     def __init_subclass__(cls, runs: type[Codec[Any]] | None = None) -> None:
         super().__init_subclass__()
@@ -44,7 +42,7 @@ class Accumulator(Generic[Report]):
             SAVED_KINDS[runs.name] = cls
 
     def __init__(self, aggregator: Aggregator[Any]) -> None:
-        self._start(RowBuffer(aggregator, aggregator.empty(), aggregator.first_known))
+        self._start(RowBuffer([Head(aggregator, aggregator.empty(), aggregator.first_known)]))
 
     def _start(self, buffer: RowBuffer) -> Self:
         self._buffer, self._lock = buffer, threading.RLock()
@@ -53,20 +51,32 @@ class Accumulator(Generic[Report]):
 
     @classmethod
     def _of(cls, snapshot: Snapshot) -> Self:
-        return cls.__new__(cls)._start(RowBuffer(*snapshot))
+        return cls.__new__(cls)._start(RowBuffer([Head(*snapshot)]))
 
     @property
     def _codec(self) -> Any:
-        return self._buffer.aggregator
+        return self._buffer.items[0].aggregator
 
     def _known(self) -> KnownLabels:
-        return self._buffer.known
+        known: KnownLabels = self._buffer.items[0].known
+        return known
 
     def _snapshot(self) -> Snapshot:
-        return self._buffer.snapshot()
+        head, state = self._buffer.read()
+        return Snapshot(head.aggregator, state, head.known)
+
+    def _update(self, y: Any, output: Any, weight: Any, columns: Keywords) -> None:
+        items = self._buffer.items
+        head = items[0]
+        rows = head.aggregator.check_plain(y, output, weight, columns, head.known)
+        fits = rows is not None and (type(rows) is not Batch or head.makes_room(rows))
+        if fits and len(items) <= head.most_chunks:
+            items.append(rows)
+        else:
+            self._change(self._adding, y, output, weight, columns)
 
     def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
-        """Every change goes through here. `prepare` does all that can fail, and changes nothing."""
+        """Makes any change but a plain append. `prepare` does all that can fail, to no effect."""
         with self._lock:
             while True:
                 version = self._version()
@@ -77,42 +87,23 @@ class Accumulator(Generic[Report]):
                     return
 
     def _version(self) -> tuple[object, ...]:
-        """Differs after any change."""
-        buffer = self._buffer
-        return buffer, len(buffer.chunks)
-
-    def _swap(self, successor: RowBuffer) -> Sequence[Step]:
-        return [partial(setattr, self, "_buffer", successor)]
-
-    def _update(self, y: Any, output: Any, weight: Any, columns: Keywords) -> None:
-        """Plain rows are appended at once, since `_change` would double their cost."""
-        with self._lock:
-            buffer = self._buffer
-            rows = buffer.aggregator.check_plain(y, output, weight, columns, buffer.known)
-            chunks = buffer.chunks
-            if rows is not None and len(chunks) < buffer.most_chunks and self._buffer is buffer:
-                chunks.append(rows)
-            else:
-                self._change(self._adding, y, output, weight, columns)
+        """This differs after any change that would make prepared steps out of date."""
+        return (self._buffer.items[0],)
 
     def _adding(self, y: Any, output: Any, weight: Any, columns: Keywords) -> Sequence[Step]:
-        buffer = self._buffer
-        aggregator, known = buffer.aggregator, buffer.known
-        if (rows := aggregator.check_plain(y, output, weight, columns, known)) is not None:
-            if len(buffer.chunks) < buffer.most_chunks:
-                return [partial(buffer.chunks.append, rows)]
-            return self._swap(buffer.with_rows(rows, known))
-        batch, known, _ = aggregator.check(y, output, weight, columns, known)
-        if not batch.rows:
-            return []
-        if known == buffer.known and buffer.has_room_for(size := batch.nbytes):
-            buffer.spare_bytes -= size
-            return [partial(buffer.chunks.append, batch.copy())]
-        return self._swap(buffer.with_rows(batch, known))
+        aggregator, known = self._codec, self._known()
+        rows = aggregator.check_plain(y, output, weight, columns, known)
+        if rows is None:
+            rows, known, _ = aggregator.check(y, output, weight, columns, known)
+            if not rows.rows:
+                return []
+        return [self._buffer.adding(rows, known)]
 
     def _restoring(self, snapshot: Snapshot) -> Sequence[Step]:
+        """A row that a thread appends meanwhile goes to the old buffer, as if it came first."""
         codec, state, known = snapshot
-        return self._swap(RowBuffer(self._codec.respelled([codec]), state, known))
+        head = Head(self._codec.respelled([codec]), state, known)
+        return [partial(setattr, self, "_buffer", RowBuffer([head]))]
 
     def _restore(self, snapshot: Snapshot) -> None:
         """Replaces all rows by those of an accumulator with the same settings."""
@@ -142,8 +133,8 @@ class Accumulator(Generic[Report]):
             >>> metrics.compute().recall
             0.5
         """
-        buffer = self._buffer
-        aggregator, state = buffer.aggregator, buffer.state()
+        head, state = self._buffer.read()
+        aggregator = head.aggregator
         if (warning := aggregator.warning(state)) is not None:
             warn(warning)
         report: Report = aggregator.report(state)
@@ -189,8 +180,7 @@ class Accumulator(Generic[Report]):
         self._require_mergeable()
         for position, other in enumerate(others):
             self._require_alike(other, "merge", f"others[{position}]")
-        buffers = [other._buffer.copy() for other in others]
-        self._change(lambda: self._swap(self._buffer.merged(buffers)))
+        self._change(lambda: [self._buffer.merging([other._buffer for other in others])])
         return self
 
     def _require_mergeable(self) -> None:

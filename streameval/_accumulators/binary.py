@@ -1,8 +1,6 @@
 """A binary task: each row is positive or negative, and has one score."""
 
-import struct
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from math import isfinite
 from operator import itemgetter
 from typing import Any
@@ -13,27 +11,19 @@ from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._accumulators.scores import ScoredTask, read_binary_arguments
 from streameval._inputs.arrays import EVENT_LABELS, EVENT_NUMBERS, short_list
-from streameval._inputs.batch import Batch, Event, counted_rows
+from streameval._inputs.batch import Batch, Event, PackedRows, Rows, counted_rows, pack_scores
 from streameval._inputs.column import Column
 from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
 from streameval._inputs.numbers import plain_weight, read_scores, to_float
 from streameval._reports.binary import BinaryReport
 from streameval._saving.fields import Arrays, Encoded
 from streameval._saving.histograms import decode_negative, decode_scores, encode_scores
-from streameval._state.counts import MAX_ROWS, Confusion, require_countable
+from streameval._state.counts import MAX_ROWS, Confusion, new_tuple, require_countable
 from streameval._state.exact import ExactHistogram
-from streameval._state.histogram import (
-    BinaryState,
-    Events,
-    ScoredRows,
-    ScoreSorter,
-    SplitRows,
-    same_scores,
-)
+from streameval._state.histogram import BinaryState, ScoredRows, ScoreSorter, SplitRows, same_scores
 from streameval._state.lazy import Lazy
 from streameval._state.sorting import narrowed
 
-_new = tuple.__new__  # It builds a named tuple in a third of the time.
 # These bits of a float64 are all 0 if it came from a float32.
 _LOW_BITS = (1 << 29) - 1
 
@@ -48,6 +38,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         self._positive = self.settings["pos_label"]
         self.binary_labels = BinaryLabels(self._positive, arguments["pos_label"] is not None)
         self.plain_row = self._positive, 0.5
+        self._sides = _Sides({None: {self._positive: True}})
         self._sorter = ScoreSorter(self.max_bins)
         self._empty = BinaryState(0, Confusion(), False, Lazy.of(self._sorter, ExactHistogram()))
 
@@ -65,14 +56,14 @@ class BinaryTask(ScoredTask[BinaryState]):
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | Batch | None:
+    ) -> Rows | None:
         if type(output) is not float:
             if type(output) not in EVENT_NUMBERS:
                 return self._check_short_batch(y, output, known) if weight is None else None
             output = to_float(output) if type(output) is int else float(output)
         if type(y) not in EVENT_LABELS or not isfinite(output):
             return None
-        is_positive = _sides(self._positive, known.negative).get(y)
+        is_positive = self._sides[known.negative].get(y)
         weight = 1.0 if weight is None else plain_weight(weight)
         return (
             None
@@ -80,7 +71,7 @@ class BinaryTask(ScoredTask[BinaryState]):
             else (is_positive, output, weight, None, None)
         )
 
-    def _check_short_batch(self, y: Any, output: Any, known: KnownLabels) -> Event | Batch | None:
+    def _check_short_batch(self, y: Any, output: Any, known: KnownLabels) -> Rows | None:
         scores = short_list(output)
         if not scores or type(scores[0]) is not float:
             return None
@@ -95,13 +86,10 @@ class BinaryTask(ScoredTask[BinaryState]):
         if len(scores) == 1:
             return self.check_plain(labels[0], scores[0], None, NO_KEYWORDS, known)
         try:
-            is_positive = bytes(itemgetter(*labels)(_sides(self._positive, known.negative)))
+            is_positive = bytes(itemgetter(*labels)(self._sides[known.negative]))
         except (KeyError, TypeError):
             return None
-        packed = struct.pack(f"{len(scores)}d", *scores)
-        return _new(
-            Batch, (np.frombuffer(is_positive, bool), np.frombuffer(packed), None, None, None)
-        )
+        return new_tuple(PackedRows, (is_positive, pack_scores(scores)))
 
     def empty(self) -> BinaryState:
         return self._empty
@@ -121,19 +109,17 @@ class BinaryTask(ScoredTask[BinaryState]):
 
     def add_events(self, state: BinaryState, events: Sequence[Event]) -> BinaryState:
         rows, counts, is_off_scale, scores = state
-        for is_positive, score, weight, _, _ in events:
+        for event in events:
+            is_positive, score, weight, _, _ = event
             (tp, fp, tn, fn), mass = counts, 1 if weight == 1.0 else weight
             if score >= self.threshold:
                 cells = (tp + mass, fp, tn, fn) if is_positive else (tp, fp + mass, tn, fn)
             else:
                 cells = (tp, fp, tn, fn + mass) if is_positive else (tp, fp, tn + mass, fn)
-            counts = _new(Confusion, cells if weight == 1.0 else map(float, cells))
-            if not 0.0 <= score <= 1.0:
-                is_off_scale = True
-        added = len(events)
-        return _new(
-            BinaryState, (rows + added, counts, is_off_scale, scores.plus(Events(events), added))
-        )
+            counts = new_tuple(Confusion, cells if weight == 1.0 else map(float, cells))
+            is_off_scale = is_off_scale or score < 0.0 or score > 1.0
+            rows, scores = rows + 1, scores.plus_event(event)
+        return new_tuple(BinaryState, (rows, counts, is_off_scale, scores))
 
     def merge_filled(self, states: Sequence[BinaryState]) -> BinaryState:
         rows, counts, are_off, (first, *others) = zip(*states, strict=True)
@@ -182,10 +168,11 @@ class BinaryTask(ScoredTask[BinaryState]):
         return state, KnownLabels(negative)
 
 
-@lru_cache(maxsize=256)
-def _sides(positive: Label, negative: Label | None) -> dict[Any, bool]:
-    """Whether each known label is the positive one."""
-    return {positive: True} if negative is None else {positive: True, negative: False}
+class _Sides(dict[Label | None, dict[Any, bool]]):
+    """For each negative label that rows may show, whether a label is the positive one."""
+
+    def __missing__(self, negative: Label) -> dict[Any, bool]:
+        return self.setdefault(negative, self[None] | {negative: False})
 
 
 class BinaryMetrics(Accumulator[BinaryReport], runs=BinaryTask):

@@ -6,8 +6,8 @@ from typing import Any
 from streameval._accumulators.aggregator import Checked, Keywords, Task
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._inputs import classes as inputs
-from streameval._inputs.arrays import EVENT_LABELS
-from streameval._inputs.batch import Batch, Event, Values, counted_rows
+from streameval._inputs.arrays import EVENT_LABELS, to_numpy
+from streameval._inputs.batch import Batch, Event, Rows, Values, counted_rows
 from streameval._inputs.class_index import ClassIndex, DeclaredClasses, FoundClasses
 from streameval._inputs.classes import read_classes
 from streameval._inputs.column import Column
@@ -17,7 +17,7 @@ from streameval._reports.matrix import ConfusionReport
 from streameval._saving.fields import Arrays, Encoded
 from streameval._saving.matrix import decode_matrix, encode_matrix
 from streameval._saving.rows import RowShapes
-from streameval._state.counts import MAX_ROWS
+from streameval._state.counts import MAX_ROWS, new_tuple
 from streameval._state.lazy import Lazy
 from streameval._state.matrix import Matrix, MatrixCounts, merge_matrices, same_matrices
 
@@ -27,7 +27,8 @@ class ConfusionTask(Task[MatrixCounts]):
 
     name = "ConfusionMatrix"
     shapes = RowShapes(output_is_label=True)
-    waiting_bytes = 1 << 18
+    # Each `add` goes over the cells, so a million rows or more are gathered for it.
+    waiting_bytes = 3 << 20
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
@@ -55,15 +56,26 @@ class ConfusionTask(Task[MatrixCounts]):
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | None:
+    ) -> Rows | None:
         if type(y) not in EVENT_LABELS or type(output) not in EVENT_LABELS:
-            return None
+            return self._check_integers(y, output, known) if weight is None else None
         classes = self.classes
         truth, predicted = classes.key(y, known), classes.key(output, known)
         weight = 1.0 if weight is None else plain_weight(weight)
         if truth is None or predicted is None or weight is None or truth == classes.ignored:
             return None
         return truth, predicted, weight, None, None
+
+    def _check_integers(self, y: Any, output: Any, known: KnownLabels) -> Batch | None:
+        """The usual batch is two flat arrays of small integers."""
+        if self.classes.ignored is not None or type(y) is list:
+            return None
+        y, output = to_numpy("y", y), to_numpy("pred", output)
+        if y.ndim != 1 or y.shape != output.shape:
+            return None
+        truth = self.classes.integer_keys(y, known)
+        predicted = None if truth is None else self.classes.integer_keys(output, known)
+        return None if predicted is None else new_tuple(Batch, (truth, predicted, None, None, None))
 
     def output_column(self, output: Any) -> Column:
         return Column.read("pred", output)
@@ -81,10 +93,8 @@ class ConfusionTask(Task[MatrixCounts]):
         return self._within_limit(state.with_rows(batch.y, batch.outputs, batch.weights))
 
     def add_events(self, state: MatrixCounts, events: Sequence[Event]) -> MatrixCounts:
-        grown: MatrixCounts | None = state
-        for truth, predicted, weight, _, _ in events:
-            grown = grown.with_event(truth, predicted, weight) if grown else None
-        return grown or super().add_events(state, events)
+        grown = state.with_events(events)
+        return grown if grown.slots is state.slots else self._within_limit(grown)
 
     def merge_filled(self, states: Sequence[MatrixCounts]) -> MatrixCounts:
         return self._within_limit(merge_matrices(states))

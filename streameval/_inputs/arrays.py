@@ -99,9 +99,10 @@ def short_list(value: Any) -> list[Any] | None:
 def _convert(value: Any) -> NDArray[Any]:
     """`np.asarray`, but for the inputs that it refuses or silently changes."""
     if _is_from("torch", "Tensor", value):
-        if value.is_floating_point() and value.element_size() < 4:
+        if value.element_size() < 4 and value.is_floating_point():
             value = value.detach().float()  # NumPy has no bfloat16 or float8.
-        return np.asarray(value.numpy(force=True))
+        array: NDArray[Any] = value.numpy(force=True)
+        return array
     if isinstance(value, list | tuple | str):
         if value and _needs_converting(value[0]):
             value = [_convert(item) for item in value]

@@ -1,9 +1,11 @@
 """Checked rows: a batch of them in columns, or a single event in a tuple."""
 
+import operator
+import struct
 import sys
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, count, pairwise, repeat
+from functools import reduce
+from itertools import accumulate, count, groupby, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -93,11 +95,11 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "Batch":
-        y, outputs, weights, keys, times = zip(*events, strict=True)
+        y, outputs, weights, keys, times = fields_of(events, 5)
         is_binary = type(y[0]) is bool
         return cls(
-            np.frombuffer(bytes(y), bool) if is_binary else Coded.of(y),
-            np.frombuffer(array("d", outputs)) if is_binary else Coded.of(outputs),
+            np.frombuffer(bytearray(y), bool) if is_binary else Coded.of(y),
+            np.frombuffer(pack_scores(outputs)) if is_binary else Coded.of(outputs),
             None if weights.count(1.0) == len(weights) else np.array(weights),
             None if keys[0] is None else Coded.of(keys),
             None if times[0] is None else np.array(times, np.int64),
@@ -109,7 +111,11 @@ class Batch(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum([column.nbytes for column in self if column is not None], _BATCH_BYTES)
+        size = _BATCH_BYTES
+        for column in self:
+            if column is not None:
+                size += column.nbytes
+        return size
 
     def events(self) -> Iterator[Event]:
         """The rows without their keys and times."""
@@ -150,6 +156,44 @@ class Batch(NamedTuple):
         if self.weights is None:
             return self
         return self._replace(weights=unless_all_one(self.weights))
+
+
+class PackedRows(NamedTuple):
+    """A few unweighted rows of a binary task. Bytes cost less to make and to join than arrays."""
+
+    is_positive: bytes
+    scores: bytes
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(sys.getsizeof, (self, *self)))
+
+
+# These are the forms that checked rows can wait in.
+Rows: TypeAlias = Event | PackedRows | Batch
+
+
+def join_rows(chunks: Sequence[Any]) -> Batch:
+    """Rows in any of those forms as one batch, in their order."""
+    batches: list[Batch] = []
+    for kind, group in groupby(chunks, type):
+        run = list(group)
+        if kind is PackedRows:
+            is_positive, scores = (b"".join(map(itemgetter(at), run)) for at in (0, 1))
+            batches.append(Batch(np.frombuffer(is_positive, bool), np.frombuffer(scores)))
+        else:
+            batches += run if kind is Batch else [Batch.of(run)]
+    return join_batches(batches)
+
+
+def fields_of(events: Iterable[tuple[Any, ...]], width: int) -> list[list[Any]]:
+    """`zip(*events)`, in half the time."""
+    flat: list[Any] = reduce(operator.iadd, events, [])
+    return [flat[at::width] for at in range(width)] if flat else []
+
+
+def pack_scores(scores: Sequence[float]) -> bytes:
+    return struct.pack(f"{len(scores)}d", *scores)
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:

@@ -46,19 +46,32 @@ class DeclaredClasses:
 
     def key(self, label: Any, known: KnownLabels | None = None) -> int | None:
         """The position of one plain value, or None if it has none."""
-        if isinstance(label, _NUMBERS) and 0 <= label < self._numbered and label % 1 == 0:
+        if type(label) is int and 0 <= label < self._numbered:
+            return label
+        if (
+            self._numbered
+            and isinstance(label, _NUMBERS)
+            and 0 <= label < self._numbered
+            and label % 1 == 0
+        ):
             return int(label)
         return self._positions.get(label)
 
+    def integer_keys(self, values: NDArray[Any], known: KnownLabels) -> NDArray[Any] | None:
+        """The positions in a new array, or None unless the values are small, declared integers."""
+        if (integers := _as_integers(values)) is None:
+            return None
+        highest = _highest_unsigned(integers)
+        if highest < self._numbered:
+            return integers.astype(self._key_type)
+        if highest < len(self._table) and (found := self._table.take(integers)).min() >= 0:
+            return found.astype(self._key_type)
+        return None
+
     def read(self, column: Column, known: KnownLabels) -> tuple[NDArray[Any], KnownLabels]:
         """Each row's position, or an error that names the first label without one."""
-        integers = _as_integers(column.values)
-        if integers is not None:
-            highest = _highest_unsigned(integers)
-            if highest < self._numbered:
-                return integers.astype(self._key_type), known
-            if highest < len(self._table) and (found := self._table.take(integers)).min() >= 0:
-                return found.astype(self._key_type), known
+        if (keys := self.integer_keys(column.values, known)) is not None:
+            return keys, known
         coded = Coded.of(column.values.tolist())
         positions = list(map(self.key if self._numbered else self._positions.get, coded.names))
         if None in positions:
@@ -109,20 +122,29 @@ class FoundClasses:
         """One plain value's key, or None unless it is valid and leaves `known` as it is."""
         return plain_key(label, known.least_class)
 
+    def integer_keys(self, values: NDArray[Any], known: KnownLabels) -> NDArray[Any] | None:
+        """The labels in a new array, or None unless they are whole and leave `known` as it is."""
+        least_class = known.least_class
+        if type(least_class) is not int or (integers := _as_integers(values)) is None:
+            return None
+        highest = _highest_unsigned(integers)
+        if highest >= 1 << 63 or (least_class > 0 and integers.min() < least_class):
+            return None
+        return integers.astype(np.uint8 if highest < 256 else np.min_scalar_type(highest))
+
     def read(self, column: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         """Each row's label, or an error that names the first one that cannot be a class."""
-        example, integers = known.least_class, _as_integers(column.values)
-        if (
-            integers is not None
-            and not isinstance(example, str)
-            and (highest := _highest_unsigned(integers)) < 1 << 63
-        ):
-            narrow = integers.astype(np.min_scalar_type(highest))
-            # Most streams number their classes from 0, and then need no search for the smallest.
-            if example is not None and example <= 0:
-                return narrow, known
-            if (smallest := int(narrow.min())) != self.ignored:
-                return narrow, _with_class(known, smallest)
+        example, values = known.least_class, column.values
+        if (keys := self.integer_keys(values, known)) is not None:
+            return keys, known
+        if values.dtype.kind in "iu" and len(values) and not isinstance(example, str):
+            smallest = values.min().item()
+            lowered = _with_class(known, smallest)
+            if (
+                smallest != self.ignored
+                and (keys := self.integer_keys(values, lowered)) is not None
+            ):
+                return keys, lowered
         coded = Coded.of(column.values.tolist())
         if self.ignored in coded.names or not are_plain(coded.names, example):
             coded = Coded(coded.codes, self._checked_names(column, coded, example))
@@ -160,6 +182,7 @@ class FoundClasses:
 ClassIndex: TypeAlias = DeclaredClasses | FoundClasses
 
 _NUMBERS = (int, float, np.integer)
+_INTP, _UINTP = np.dtype(np.intp), np.dtype(np.uintp)
 
 
 def _with_class(known: KnownLabels, label: Any) -> KnownLabels:
@@ -179,10 +202,11 @@ def _class_at(column: Column, at: int) -> None:
 
 def _as_integers(values: NDArray[Any]) -> NDArray[np.intp] | None:
     """Gives None unless there are values, and all are whole. A huge one comes out negative."""
-    if values.dtype.kind in "biu":
-        return values.astype(np.intp, copy=False) if len(values) else None
-    if values.dtype.kind != "f" or not len(values):
+    kind = values.dtype.kind
+    if kind not in "biuf" or not len(values):
         return None
+    if kind != "f":
+        return values.astype(_INTP, copy=False)
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.intp)
     return integers if (integers == values).all() else None
@@ -190,7 +214,7 @@ def _as_integers(values: NDArray[Any]) -> NDArray[np.intp] | None:
 
 def _highest_unsigned(integers: NDArray[np.intp]) -> int:
     """Read as unsigned, a negative number is huge, so one pass checks both ends of a range."""
-    unsigned = integers.view(np.uintp)
+    unsigned = integers.view(_UINTP)
     return int(unsigned.item(unsigned.argmax()))  # `argmax` is quicker than `max`.
 
 

@@ -11,6 +11,8 @@ from streameval._inputs.batch import Coded
 from streameval._inputs.column import Column, shown
 from streameval._inputs.labels import KnownLabels, Label, are_plain, mixing_problem, to_label
 
+_NUMPY_NAMES = frozenset({np.str_, np.int64, np.int32})
+
 
 def read_keys(key: Any, rows: Column, known: KnownLabels) -> tuple[Coded, KnownLabels]:
     """The key of each row that counts."""
@@ -72,12 +74,12 @@ def read_listed_keys(keys: Any) -> tuple[Label, ...]:
 
 def plain_name(value: Any, example: Label | None) -> Any:
     """What `read_names` would give for one value, if that is sure. Otherwise None."""
-    if type(value) in (np.str_, np.int64, np.int32):
+    if type(value) in _NUMPY_NAMES:
         value = value.item()
-    return value if type(value) is type(example) and type(value) in (str, int) else None
+    return value if type(value) is type(example) and type(value) is not float else None
 
 
 def plain_key(value: Any, least: Any) -> Label | None:
     """As `plain_name`, but only for a value that leaves the smallest one so far as it is."""
-    name = plain_name(value, least)
+    name = value if type(value) is type(least) is not float else plain_name(value, least)
     return None if name is None or name < least else name

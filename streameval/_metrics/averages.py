@@ -23,10 +23,12 @@ def supports(classes: ClassCounts) -> NDArray[Any]:
 def macro_average(formula: Formula, classes: ClassCounts) -> float:
     if classes.shape[1] > FEW_CLASSES:
         return _weighted_mean(formula, classes, is_present(classes))
-    tp, fp, tn, fn = classes.tolist()
-    total = math.fsum([part / whole for part, whole in map(formula, tp, fp, tn, fn) if whole])
-    averaged = len(tp) if all(tp) else sum(map(any, zip(tp, fp, fn, strict=True)))
-    return total / averaged if averaged else math.nan
+    values = []
+    for tp, fp, tn, fn in classes.T.tolist():
+        if tp or fp or fn:
+            part, whole = formula(tp, fp, tn, fn)
+            values.append(part / whole if whole else 0.0)
+    return math.fsum(values) / len(values) if values else math.nan
 
 
 def weighted_average(formula: Formula, classes: ClassCounts) -> float:

@@ -6,7 +6,6 @@ denominator. It works on arrays too, and so serves many classes or thresholds at
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import accumulate
 from operator import mul
 from typing import Any, TypeAlias, cast
@@ -40,25 +39,29 @@ def false_positive_rate(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
     return fp, tn + fp
 
 
-def f_score(tp: Any, fp: Any, tn: Any, fn: Any, fp_share: float = 0.5) -> Quotient:
-    """This is F1, unless the two kinds of error are given other shares of the blame."""
-    return tp, tp + fp_share * fp + (1.0 - fp_share) * fn
+def f1(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    doubled = tp + tp
+    return doubled, doubled + fp + fn
 
 
 def f_beta(beta: float) -> Formula:
-    """Weighing the errors by shares of 1 keeps a huge beta from overflowing."""
-    return partial(f_score, fp_share=1 / (1 + beta * beta))
+    """F1, with the errors reweighted. Weights of at most 2 keep a huge beta from overflowing."""
+    fp_weight = 2 / (1 + beta * beta)
+    return lambda tp, fp, tn, fn: f1(tp, fp_weight * fp, tn, (2 - fp_weight) * fn)
 
 
 def share(formula: Formula, counts: Iterable[Any]) -> float:
-    return ratio(*formula(*counts))
+    """The formula's value. Given arrays of counts, it gives an array."""
+    tp, fp, tn, fn = counts
+    if type(tp) is not np.ndarray:
+        part, whole = formula(tp, fp, tn, fn)
+        return part / whole if whole else math.nan
+    with np.errstate(all="ignore"):  # Floats cannot overflow here, as int64 could.
+        part, whole = formula(*(np.asarray(cell, float) for cell in (tp, fp, tn, fn)))
+        return cast(float, part / whole)
 
 
 def ratio(part: Any, whole: Any) -> float:
-    """Given arrays, it gives an array."""
-    if type(whole) is np.ndarray:
-        with np.errstate(all="ignore"):
-            return cast(float, part / whole)
     return float(part / whole) if whole else math.nan
 
 

@@ -48,7 +48,7 @@ def _mcc(counts: Any) -> Floats:
 
 
 OBJECTIVES: dict[str, Callable[[Any], Any]] = {
-    "f1": partial(metrics.share, metrics.f_score),
+    "f1": partial(metrics.share, metrics.f1),
     "accuracy": partial(metrics.share, metrics.accuracy),
     "youden": lambda counts: _youden(counts.tp, counts.fp),
     "mcc": _mcc,

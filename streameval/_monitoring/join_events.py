@@ -40,11 +40,14 @@ def read_predictions(
     (_, known, example), task, has_keys = before, fed.task, "key" in fed.keywords
     fed.require_keywords(columns)
     if task.plain_row and (name := plain_name(ids, example)) is not None:
-        event = task.check_plain(task.plain_row[0], score, weight, columns, known)
+        event: Any = task.check_plain(task.plain_row[0], score, weight, columns, known)
         key = plain_key(columns["key"], known.least_key) if has_keys else None
         micros = event_time(time, fed.max_future)
         if type(event) is tuple and (key is not None or not has_keys) and micros is not None:
-            return JoinEvents([(micros, name, event[1], weight and event[2], key)], known, example)
+            _, score, checked_weight, _, _ = event
+            return JoinEvents(
+                [(micros, name, score, weight and checked_weight, key)], known, example
+            )
     rows, names, example = _read_ids(ids, example)
     column = task.output_column(score)
     rows.require_shape_of(column, "Pass one prediction per id.")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
-from streameval._accumulators.base import Accumulator, Step
-from streameval._accumulators.buffer import Snapshot
+from streameval._accumulators.base import Accumulator
+from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
@@ -135,7 +135,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         return self._of(self._snapshot())
 
     def _version(self) -> tuple[object, ...]:
-        return self._matcher, self._matcher.committed, self._fed._version()
+        return self._matcher, self._matcher.committed, *self._fed._version()
 
     def _restoring(self, snapshot: Snapshot) -> Sequence[Step]:
         _, (fed, matching), known = snapshot

@@ -14,6 +14,7 @@ from streameval._inputs.batch import Batch, Event
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
+from streameval._reports.binary import BinaryReport
 from streameval._reports.sliced import Report
 from streameval._saving.fields import (
     Arrays,
@@ -23,7 +24,7 @@ from streameval._saving.fields import (
     require,
 )
 from streameval._saving.rows import decode_rows, encode_rows
-from streameval._state.counts import ClassCounts, Confusion, are_off_scale
+from streameval._state.counts import ClassCounts, Confusion, are_off_scale, new_tuple
 from streameval._state.histogram import Histogram
 from streameval._state.matrix import Cells, Slots
 from streameval._state.pairs import Exact
@@ -41,16 +42,19 @@ from streameval._state.sliding import (
 class RollingState:
     """The last rows of a log, up to row `stop`. What is read of them is worked out on demand."""
 
-    _summary: Any = None
+    __slots__ = ("_counts", "_pairs", "_summary", "log", "off_scale_until", "owner", "stop")
 
     def __init__(self, owner: "LastRows", log: RowLog, stop: int, off_scale_until: int) -> None:
         self.owner, self.log, self.stop = owner, log, stop
         # A binary task's window holds a score outside [0, 1] for as long as it stops before this.
         self.off_scale_until = off_scale_until
+        self._summary: Any = None
+        self._counts: Any = None
+        self._pairs: Any = None
 
     @property
     def rows(self) -> int:
-        return min(self.stop, self.owner.size)
+        return self.stop if self.stop < self.owner.size else self.owner.size
 
     def batch(self) -> Batch:
         return self.log.batch_between(self.stop - self.rows, self.stop)
@@ -66,8 +70,7 @@ class RollingState:
 class _BinaryWindow(RollingState):
     """The `ScoredRows` of a binary task, with the counts and pairs from sliders where that pays."""
 
-    _counts: Confusion | None = None
-    _pairs: tuple[Exact, Exact] | None = None
+    __slots__ = ()
 
     @property
     def is_off_scale(self) -> bool:
@@ -75,7 +78,7 @@ class _BinaryWindow(RollingState):
 
     @property
     def counts(self) -> Confusion:
-        counts = self._counts
+        counts: Confusion | None = self._counts
         if counts is None:
             log = self.log
             counts = self._counts = (
@@ -85,7 +88,7 @@ class _BinaryWindow(RollingState):
 
     @property
     def pairs(self) -> tuple[Exact, Exact]:
-        pairs = self._pairs
+        pairs: tuple[Exact, Exact] | None = self._pairs
         if pairs is None:
             log = self.log
             slider = log.sliders.get("pairs")
@@ -160,15 +163,17 @@ class LastRows(Wrapper[RollingState]):
         raise TypeError(f"a Rolling cannot merge: {Rolling._why_no_merge}")
 
     def report(self, state: RollingState) -> Any:
-        if self._binary:
-            return self.inner.report(state)
+        if binary := self._binary:
+            return BinaryReport(state, binary.threshold, binary.logits)  # type: ignore[arg-type]
         slider = state.log.sliders.get("margins")
         if slider and (total := slider.total(state.log, state.stop)):
-            return self.inner.report(tuple.__new__(_MatrixWindow, (state.rows, *total, state)))
+            return self.inner.report(new_tuple(_MatrixWindow, (state.rows, *total, state)))
         return self.inner.report(state.summary())
 
     def warning(self, state: RollingState) -> str | None:
-        return self.inner.warning(state if self._sliders else state.summary())
+        if not self._sliders:
+            return self.inner.warning(state.summary())
+        return self.inner.warning(state) if state.stop < state.off_scale_until else None
 
     def parts(self, state: RollingState) -> Iterable[Any]:
         """It holds rows, and no states."""

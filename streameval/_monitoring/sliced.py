@@ -59,8 +59,11 @@ class Slices(Wrapper[SlicedState]):
     ) -> Event | None:
         if (key := plain_key(columns["key"], known.least_key)) is None:
             return None
-        event = self.inner.check_plain(y, output, weight, columns, known)
-        return None if event is None or isinstance(event, Batch) else (*event[:3], key, None)
+        event: Any = self.inner.check_plain(y, output, weight, columns, known)
+        if type(event) is not tuple:
+            return None
+        y, output, weight, _, _ = event
+        return y, output, weight, key, None
 
     def empty(self) -> SlicedState:
         return SlicedState({}, self.inner.empty())

@@ -85,11 +85,12 @@ class Panes(Wrapper[WindowState]):
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
     ) -> Event | None:
-        event = self.inner.check_plain(y, output, weight, columns, known)
-        if event is None or isinstance(event, Batch):
+        event: Any = self.inner.check_plain(y, output, weight, columns, known)
+        if type(event) is not tuple:
             return None
         time = event_time(columns.get("time"), self.max_future)
-        return None if time is None else (*event[:4], time)
+        y, output, weight, key, _ = event
+        return None if time is None else (y, output, weight, key, time)
 
     def empty(self) -> WindowState:
         return WindowState({}, _LastMerge())

@@ -139,7 +139,6 @@ class WrapperAccumulator(Accumulator[Report]):
             >>> window.compute()["FR"].roc_auc
             1.0
         """
-        aggregator = self._buffer.aggregator
-        if columns or aggregator.keywords:
-            aggregator.require_keywords(columns)
+        if columns or self._buffer.items[0].aggregator.keywords:
+            self._codec.require_keywords(columns)
         self._update(y, score, sample_weight, columns)

@@ -3,7 +3,7 @@
 from streameval._inputs.settings import read_number
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
-from streameval._metrics.counts import Formula, ratio
+from streameval._metrics.counts import Formula, share
 from streameval._metrics.intervals import SHARES
 from streameval._reports.layout import (
     Page,
@@ -56,7 +56,7 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         fields["_scored"], fields["_threshold"], fields["_logits"] = scored, threshold, logits
 
     def _evaluate(self, formula: Formula) -> float:
-        return ratio(*formula(*self._scored.counts))
+        return share(formula, self._scored.counts)
 
     @property
     def _interval_counts(self) -> Confusion:

@@ -167,8 +167,10 @@ class ConfusionReport(MatrixReport[ClassReport]):
 
     def _average(self, averaging: Averaging) -> AverageReport:
         """No average depends on the classes' order, or on those without rows."""
-        margins, slot = self._matrix.margins, self._matrix.slots.get(self._index.ignored)
-        return AverageReport(averaging, margins if slot is None else np.delete(margins, slot, 1))
+        matrix, ignored = self._matrix, self._index.ignored
+        if ignored is None or ignored not in matrix.slots:
+            return AverageReport(averaging, matrix.margins)
+        return AverageReport(averaging, np.delete(matrix.margins, matrix.slots[ignored], axis=1))
 
     @property
     def macro(self) -> AverageReport:

@@ -51,14 +51,16 @@ class Metric(NamedTuple):
     meaning: str = ""
 
 
-class ClassShare:
+class ClassShare(property):
     """A share of the confusion counts that each class, each average and a binary report have."""
 
     def __init__(self, formula: Formula, meaning: str) -> None:
-        self._formula, self.__doc__ = formula, meaning
+        super().__init__(lambda view: view._evaluate(formula))
+        self.__doc__ = meaning
 
-    def __get__(self, view: "ClassShares", owner: object = None) -> float:
-        return cast(float, self) if view is None else view._evaluate(self._formula)
+    if TYPE_CHECKING:
+
+        def __get__(self, view: Any, owner: Any = None, /) -> float: ...  # type: ignore[override]
 
 
 class ClassShares(Frozen):
@@ -66,7 +68,7 @@ class ClassShares(Frozen):
 
     precision = ClassShare(metrics.precision, "TP / (TP + FP).")
     recall = ClassShare(metrics.recall, "TP / (TP + FN).")
-    f1 = ClassShare(metrics.f_score, "2TP / (2TP + FP + FN).")
+    f1 = ClassShare(metrics.f1, "2TP / (2TP + FP + FN).")
 
     def fbeta(self, beta: float) -> float:
         """The F-score that counts recall `beta` times as much as precision.

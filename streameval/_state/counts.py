@@ -19,6 +19,9 @@ ClassCounts: TypeAlias = Masses
 # Counts are held in int64. Half its range is left for the rows that follow a merge.
 MAX_ROWS = 1 << 62
 
+# This builds a named tuple in a third of the time, which matters when a read follows each event.
+new_tuple = tuple.__new__
+
 
 class Confusion(NamedTuple):
     tp: Mass = 0

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.batch import EVENT_BYTES, Batch, Event, Weights, join_weights
+from streameval._inputs.batch import Batch, Weights, join_weights
 from streameval._state.binned import BinnedHistogram
 from streameval._state.counts import Confusion, split_at
 from streameval._state.exact import ExactHistogram
-from streameval._state.lazy import Lazy, Sorter
+from streameval._state.lazy import Lazy, Sorter, rows_in
 from streameval._state.pairs import Exact, Pairs
 from streameval._state.runs import Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores, narrowed, sort_together
@@ -112,28 +112,14 @@ class SplitRows(NamedTuple):
         return Confusion(tp, fp, tn, fn)
 
 
-class Events(list[Event]):
-    """A chunk of a few single rows."""
-
-    __slots__ = ()
-
-    @property
-    def rows(self) -> int:
-        return len(self)
-
-    @property
-    def nbytes(self) -> int:
-        return sys.getsizeof(self) + EVENT_BYTES * len(self)
-
-
 class ScoreSorter(Sorter[Histogram]):
-    """Sorts `SplitRows` and `Events` into a histogram."""
+    """Sorts `SplitRows` and events into a histogram."""
 
     def __init__(self, max_bins: int | None) -> None:
         self.short_rows, self.max_bins = SHORT_CHUNK, max_bins
 
     def sort(self, values: Sequence[Histogram], chunks: Sequence[Any]) -> Histogram:
-        histogram, rows = merge_histograms(values, self.max_bins), sum(c.rows for c in chunks)
+        histogram, rows = merge_histograms(values, self.max_bins), sum(map(rows_in, chunks))
         if not rows:
             return histogram
         if rows <= FEW_ROWS and SplitRows not in map(type, chunks):
@@ -240,7 +226,7 @@ def estimate_distinct(chunks: Sequence[Scores]) -> float:
 
 def _as_split_rows(chunks: Sequence[Any]) -> list[SplitRows]:
     split = [chunk for chunk in chunks if type(chunk) is SplitRows]
-    if events := [event for chunk in chunks if type(chunk) is Events for event in chunk]:
+    if events := list(chain.from_iterable(chunk for chunk in chunks if type(chunk) is tuple)):
         is_positive, scores, weights, _, _ = Batch.of(events)
         split.append(SplitRows.of(is_positive, narrowed(scores), weights))
     return split

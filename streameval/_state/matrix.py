@@ -6,23 +6,27 @@ Each class gets a slot when its first row comes, and everything here is indexed 
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import chain, compress, count
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from streameval._inputs.batch import Coded, Values, Weights
+from streameval._inputs.batch import Coded, Event, Values, Weights, fields_of
 from streameval._inputs.class_index import ClassIndex
+from streameval._state import threads
 from streameval._state.counts import (
     ClassCounts,
     Mass,
     Masses,
     is_present,
+    new_tuple,
     require_countable,
     same_masses,
 )
 from streameval._state.lazy import Lazy, Sorter
-from streameval._state.runs import SortedRuns, unweighted_run, weighted_run
+from streameval._state.runs import SortedRuns, run_of_masses, unweighted_run, weighted_run
 from streameval._state.sorting import Indices
 from streameval._state.table import tabulate
 
@@ -81,23 +85,12 @@ class Cells(NamedTuple):
         return np.array_equal(self.keys(), other.keys()) and same_masses(self.masses, other.masses)
 
 
-class _OneCell(NamedTuple):
-    """A chunk of one row."""
-
-    truth: int
-    predicted: int
-    mass: Mass
-    rows: int = 1
-    nbytes: int = 80
-
-
 class _Merged(NamedTuple):
     """A chunk of another matrix's cells. Its `rows` make the next compaction sort it."""
 
     cells: Lazy[SortedRuns]
     slots: Indices  # These are the slots here of that matrix's classes.
     rows: float = math.inf
-    nbytes: int = 0
 
 
 class _CellSorter(Sorter[SortedRuns]):
@@ -107,6 +100,10 @@ class _CellSorter(Sorter[SortedRuns]):
 
     def sort(self, values: Sequence[SortedRuns], chunks: Sequence[Any]) -> SortedRuns:
         (runs,), cells = values, self.join(chunks)
+        classes = int(max(cells.truth.max(), cells.predicted.max())) + 1
+        if classes**2 <= CELLS_PER_ROW * cells.rows:
+            cells = _count_in_full(*cells, classes)
+            return runs.with_run(run_of_masses(cells.keys().astype(np.float64), cells.masses))
         keys = cells.keys().astype(np.float64)
         if cells.masses.dtype.kind != "f" and cells.masses.sum() == len(keys):
             keys.sort()
@@ -116,8 +113,9 @@ class _CellSorter(Sorter[SortedRuns]):
     def join(self, chunks: Sequence[Any]) -> Cells:
         parts = [chunk for chunk in chunks if type(chunk) is Cells]
         parts += [_cells_of(c.cells).renumbered(c.slots) for c in chunks if type(c) is _Merged]
-        if singles := [chunk[:3] for chunk in chunks if type(chunk) is _OneCell]:
-            parts.append(Cells(*map(np.array, zip(*singles, strict=True))))
+        events = chain.from_iterable(chunk for chunk in chunks if type(chunk) is tuple)
+        if fields := fields_of(events, 3):
+            parts.append(Cells(*map(np.array, fields)))
         return Cells(*map(np.concatenate, zip(*parts, strict=True)))
 
     def room(self, is_part: bool) -> tuple[int, int]:
@@ -163,25 +161,25 @@ class MatrixCounts(NamedTuple):
         """Each cell that has rows, once."""
         return _cells_of(self.unsorted)
 
-    def with_event(self, truth: Any, predicted: Any, weight: float) -> "MatrixCounts | None":
-        """Adds one row. Gives None if one of its classes has no slot yet."""
+    def with_events(self, events: Iterable[Event]) -> "MatrixCounts":
+        """Adds a few rows, without the fixed cost of NumPy's calls."""
         rows, slots, margins, unsorted = self
-        if (row := slots.get(truth)) is None or (column := slots.get(predicted)) is None:
-            return None
-        margins, mass = (margins.copy(), 1) if weight == 1.0 else (margins.astype(float), weight)
-        count_cell(margins, row, column, mass)
-        cell = tuple.__new__(_OneCell, (row, column, mass, 1, 80))
-        return tuple.__new__(MatrixCounts, (rows + 1, slots, margins, unsorted.plus(cell, 1)))
+        margins = margins.copy()
+        for truth, predicted, weight, _, _ in events:
+            if truth not in slots or predicted not in slots or weight != 1.0:
+                slots = with_slots(slots, (truth, predicted))
+                margins = widened(margins, len(slots), margins.dtype if weight == 1.0 else float)
+            row, column, mass = slots[truth], slots[predicted], 1 if weight == 1.0 else weight
+            count_cell(margins, row, column, mass)
+            rows, unsorted = rows + 1, unsorted.plus_event((row, column, mass))
+        return new_tuple(MatrixCounts, (rows, slots, margins, unsorted))
 
     def with_rows(self, truth: Values, predicted: Values, weights: Weights) -> "MatrixCounts":
         """Adds rows whose classes are given by their keys."""
         rows = len(truth)
         truth, predicted, keys = _shared_codes(truth, predicted)
         if len(keys) ** 2 <= CELLS_PER_ROW * rows:
-            flat = np.multiply(truth, len(keys), dtype=np.min_scalar_type(len(keys) ** 2))
-            full = np.bincount(np.add(flat, predicted, out=flat, casting="unsafe"), weights)
-            filled = full.nonzero()[0]
-            cells = Cells(*np.divmod(filled, len(keys)), full[filled])
+            cells = _count_in_full(truth, predicted, weights, len(keys))
         else:
             masses = np.ones(rows, np.int64) if weights is None else weights.copy()
             cells = Cells(truth.astype(np.intp), predicted.astype(np.intp), masses)
@@ -242,10 +240,10 @@ def count_cells(margins: ClassCounts, cells: Cells) -> None:
 def count_cell(margins: ClassCounts, truth: int, predicted: int, mass: Mass) -> None:
     """As `count_cells`, for one cell and without the fixed cost of NumPy's calls."""
     if truth == predicted:
-        margins[0, truth] += mass
+        margins[0, truth] = margins.item(0, truth) + mass
     else:
-        margins[1, predicted] += mass
-        margins[3, truth] += mass
+        margins[1, predicted] = margins.item(1, predicted) + mass
+        margins[3, truth] = margins.item(3, truth) + mass
 
 
 def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
@@ -263,7 +261,7 @@ def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
     return MatrixCounts(rows, slots, margins, unsorted)
 
 
-def widened(margins: ClassCounts, classes: int, dtype: np.dtype[Any]) -> ClassCounts:
+def widened(margins: ClassCounts, classes: int, dtype: DTypeLike) -> ClassCounts:
     """A copy with zeros for the further classes."""
     wider = np.zeros((4, classes), dtype)
     wider[:, : margins.shape[1]] = margins
@@ -279,11 +277,37 @@ def with_slots(slots: Slots, keys: Iterable[Any]) -> Slots:
 def _shared_codes(truth: Values, predicted: Values) -> tuple[Masses, Masses, Sequence[Any]]:
     """Both columns as codes into one list of keys. Small integers serve as their own codes."""
     if not (isinstance(truth, Coded) or isinstance(predicted, Coded)):
-        highest = max(truth.item(truth.argmax()), predicted.item(predicted.argmax()))
+        highest = int(max(truth.max(), predicted.max()))
         if highest < 1024 + 16 * len(truth):
             return truth, predicted, range(highest + 1)
     both = Coded.joined([truth, predicted])
     return both.codes[: len(truth)], both.codes[len(truth) :], both.names
+
+
+def _count_in_full(truth: Masses, predicted: Masses, masses: Masses | None, classes: int) -> Cells:
+    """Each cell once and in order, by way of a full matrix. No masses stand for one row each."""
+    size = classes * classes
+    step = max(MATRIX_ROOM, 2 * size)  # So many rows fit the processor's cache.
+
+    def count_stretches(starts: range) -> Masses:
+        full = np.zeros(size, np.int64 if masses is None else masses.dtype)
+        for rows in (slice(start, start + step) for start in starts):
+            flat = truth[rows].astype(np.min_scalar_type(size))
+            flat *= classes
+            np.add(flat, predicted[rows], out=flat, casting="unsafe")
+            if masses is None:
+                full += np.bincount(flat, minlength=size)
+            else:
+                np.add.at(full, flat, masses[rows])
+        return full
+
+    # Weights are summed on one thread, so that their rounding does not depend on the machine.
+    workers = threads.thread_count(len(truth)) if masses is None else 1
+    shares = [range(worker * step, len(truth), workers * step) for worker in range(workers)]
+    full = reduce(np.add, threads.map_threaded(count_stretches, shares, len(truth)))
+    filled = full.nonzero()[0]
+    rows_of_cells = filled // classes
+    return Cells(rows_of_cells, filled - rows_of_cells * classes, full[filled])
 
 
 def _cells_of(unsorted: Lazy[SortedRuns]) -> Cells:

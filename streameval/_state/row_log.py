@@ -40,14 +40,32 @@ class RowLog:
 
     def with_events(self, stop: int, events: Sequence[Event]) -> "RowLog":
         """A log with the rows before `stop`, and then these."""
-        is_continued = self._append(stop, events)
-        if is_continued and len(self.events) < LOG_EVENTS:
-            return self
-        return self._successor(stop, Batch.of(events), is_continued)
+        held = self.events
+        before = stop - self.events_start
+        if len(held) == before < LOG_EVENTS:
+            held += events
+            if len(held) == before + len(events):  # Another thread may have appended too.
+                return self
+        return self.with_batch(stop, Batch.of(events))
 
     def with_batch(self, stop: int, batch: Batch) -> "RowLog":
         """A log with the rows before `stop`, and then a copy of these."""
-        return self._successor(stop, batch, self._append(stop, [None]))
+        newest = [*self._packed_events(0, stop), batch.cut(-self._kept, batch.rows).copy()]
+        batches = list(self._batches)
+        if batches and batches[-1].rows * _BATCHES_PER_WINDOW < self._kept:
+            newest.insert(0, batches.pop())
+        batches.append(join_batches(newest))
+        spare = sum(part.rows for part in batches) - self._kept
+        while spare >= batches[0].rows:
+            spare -= batches.pop(0).rows
+        if 4 * spare > self._kept:
+            batches[0] = batches[0].cut(spare, batches[0].rows).copy()
+        # A mark closes this log. Only the successor whose mark comes first keeps the sliders.
+        self.events.append(mark := object())
+        sliders = self.sliders
+        if self.events[stop - self.events_start] is not mark:
+            sliders = {name: slider.empty() for name, slider in sliders.items()}
+        return RowLog(self._kept, sliders, batches, stop + batch.rows)
 
     def batch_between(self, start: int, stop: int) -> Batch:
         """There must be at least one such row."""
@@ -66,29 +84,7 @@ class RowLog:
         packed = self.batch_between(start, min(stop, offset))
         return [*packed.events(), *self.events[: max(stop - offset, 0)]]
 
-    def _append(self, stop: int, items: Sequence[Any]) -> bool:
-        """Whether the items now directly follow row `stop`, with no other successor's between."""
-        events, held = self.events, stop - self.events_start
-        if len(events) != held:
-            return False
-        events += items
-        return len(events) == held + len(items)  # Another thread may have appended too.
-
     def _packed_events(self, start: int, stop: int) -> list[Batch]:
         offset = self.events_start
         events = self.events[max(start - offset, 0) : max(stop - offset, 0)]
         return [Batch.of(events)] if events else []
-
-    def _successor(self, stop: int, batch: Batch, is_continued: bool) -> "RowLog":
-        newest = [*self._packed_events(0, stop), batch.cut(-self._kept, batch.rows).copy()]
-        batches = list(self._batches)
-        if batches and batches[-1].rows * _BATCHES_PER_WINDOW < self._kept:
-            newest.insert(0, batches.pop())
-        batches.append(join_batches(newest))
-        spare = sum(part.rows for part in batches) - self._kept
-        while spare >= batches[0].rows:
-            spare -= batches.pop(0).rows
-        if 4 * spare > self._kept:
-            batches[0] = batches[0].cut(spare, batches[0].rows).copy()
-        sliders = self.sliders if is_continued else {k: s.empty() for k, s in self.sliders.items()}
-        return RowLog(self._kept, sliders, batches, stop + batch.rows)

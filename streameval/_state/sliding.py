@@ -14,7 +14,7 @@ import numpy as np
 from sortedcontainers import SortedList
 
 from streameval._inputs.batch import Batch, Coded, Event
-from streameval._state.counts import ClassCounts, Confusion, Masses, reach
+from streameval._state.counts import ClassCounts, Confusion, Masses, new_tuple, reach
 from streameval._state.matrix import Cells, Slots, count_cell, count_cells, widened, with_slots
 from streameval._state.ranks import WeightedRanks
 from streameval._state.row_log import RowLog
@@ -42,6 +42,7 @@ class Slider(ABC):
 
     def __init__(self, window: Batch, stop: int, size: int) -> None:
         self.stop, self._size, weights = stop, size, window.weights
+        self._is_fit = True
         self._leaving: list[Event] = []  # The next one to leave is the last.
         self._weighted_rows = 0 if weights is None else int(np.count_nonzero(weights != 1))
         # The unit has bits to spare, so that a slightly smaller weight needs no new slider.
@@ -78,7 +79,7 @@ class Slider(ABC):
                 self._weighted_rows += 1
             row += 1
         self.stop = stop
-        return True
+        return self._is_fit
 
     def _whole(self, weight: float) -> int:
         numerator, denominator = weight.as_integer_ratio()
@@ -149,7 +150,7 @@ class CountSlider(Slider):
     def total(self) -> Confusion:
         (tn, fp, fn, tp), unit = self._counts, self._unit
         if unit == 1:
-            return tuple.__new__(Confusion, (tp, fp, tn, fn))
+            return new_tuple(Confusion, (tp, fp, tn, fn))
         divide = operator.truediv if self._weighted_rows else operator.floordiv
         return Confusion(*(divide(mass, unit) for mass in (tp, fp, tn, fn)))
 
@@ -167,15 +168,13 @@ class MarginSlider(Slider):
         count_cells(self._margins, Cells(truth, predicted, masses))
         self.nbytes = self._margins.nbytes
 
-    def advance(self, log: RowLog, stop: int) -> bool:
-        """A class keeps its slot after its rows have left, until a new slider drops it."""
-        return len(self._slots) <= self._most_slots and Slider.advance(self, log, stop)
-
     def _move(self, y: Any, output: Any, mass: int) -> None:
         slots = self._slots
         if y not in slots or output not in slots:
             self._slots = slots = with_slots(slots, (y, output))
             self._margins = widened(self._margins, len(slots), self._margins.dtype)
+            # A class keeps its slot after its rows have left, until a new slider drops it.
+            self._is_fit = len(slots) <= self._most_slots
         count_cell(self._margins, slots[y], slots[output], mass)
 
     def total(self) -> tuple[Slots, ClassCounts]:
@@ -213,14 +212,14 @@ class PairSlider(Slider):
         return SortedList(ascending)
 
     def _move(self, y: Any, output: Any, mass: int) -> None:
-        rivals, totals = self._sides[not y], self._totals
+        own, rivals = self._sides[y], self._sides[not y]
         if mass > 0:
-            self._sides[y].add(output)
+            own.add(output)
         else:
-            self._sides[y].remove(output)
+            own.remove(output)
         rank = rivals.bisect_left(output) + rivals.bisect_right(output)
-        self._points += mass * (rank if y else 2 * totals[1] - rank)
-        totals[y] += mass
+        self._points += mass * (rank if y else 2 * self._totals[1] - rank)
+        self._totals[y] += mass
 
     def total(self) -> tuple[int, int]:
         negatives, positives = self._totals

@@ -39,7 +39,7 @@ def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
 def thresholds(report: Any, *, ax: Axes | None = None) -> Axes:
     """Precision, recall and F1 at every threshold, and a line at the report's own."""
     drawn, ax = rankings(report), axes_for(ax, "Threshold", "")
-    curves = {"F1": metrics.f_score, "precision": metrics.precision, "recall": metrics.recall}
+    curves = {"F1": metrics.f1, "precision": metrics.precision, "recall": metrics.recall}
     for number, series in enumerate(drawn):
         table = series.value._table
         counts, is_shown = counts_at_each(table), np.abs(table.scores) < _FURTHEST
