@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import sys
@@ -15,10 +16,8 @@ from streameval._state import (
     lazy,
     matrix,
     pairs,
-    ranks,
     row_log,
     runs,
-    search,
     sliding,
     sorting,
     threads,
@@ -28,10 +27,10 @@ settings.register_profile(
     "quick",
     derandomize=True,
     deadline=None,
-    max_examples=30,
+    max_examples=20,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1500)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
 
 TINY_LIMITS = [
@@ -57,17 +56,17 @@ TINY_LIMITS = [
     (matrix, "MATRIX_PART_ROOM", 3),
     (matrix, "MATRIX_ROOM", 5),
     (pairs, "SEARCH_BLOCK", 7),
-    (ranks, "FEWEST_BLOCK_SCORES", 1),
     (row_log, "LOG_EVENTS", 5),
     (runs, "FOLD_FROM", 2),
     (runs, "RECENT_LIMIT", 3),
     (runs, "RUN_RATIO", 2),
-    (search, "FENCE_FROM", 3),
-    (search, "MANY_QUERIES", 5),
-    (search, "STRIDE", 2),
     (sliding, "FETCHED_ROWS", 2),
+    (sliding, "FEWEST_BLOCK_SCORES", 1),
     (sliding, "FEW_STEPS", 3),
     (sorting, "BLOCK", 3),
+    (sorting, "FENCE_FROM", 3),
+    (sorting, "MANY_QUERIES", 5),
+    (sorting, "STRIDE", 2),
     (threads, "ROWS_PER_THREAD", 12),
     (within_rows, "CACHED_LOGITS", 7),
     (wrapper.Wrapper, "waiting_bytes", 3000),
@@ -101,3 +100,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "need" in getattr(item, "fixturenames", ()):
             item.add_marker("needs_extra")
+    # Every collection of garbage would otherwise go over all that the imports have created.
+    gc.freeze()

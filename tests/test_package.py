@@ -1,7 +1,11 @@
 """The package as a whole: its public names, its layers and what it imports."""
 
 import ast
+import inspect
+import re
 import sys
+from graphlib import TopologicalSorter
+from importlib.metadata import version
 from pathlib import Path
 
 import streameval as se
@@ -54,17 +58,89 @@ def test_the_public_names():
     ]
 
 
+def imports_of(path):
+    """Every module that the file names, also inside functions and for type checkers only."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
 def test_imports_point_down_the_layers_and_only_the_outer_ones_need_an_extra():
     for level, layer in enumerate(LAYERS):
-        for path in (PACKAGE / layer).glob("*.py"):
+        for path in (PACKAGE / layer).rglob("*.py"):
             extra = EXTRAS.get(path.stem if layer == "integrations" else layer, ())
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    top, *rest = getattr(node, "module", node.names[0].name).split(".")
-                    if top == "streameval":
-                        assert rest[0] in LAYERS[: level + 1], path
-                    else:
-                        assert top in {*DEPENDENCIES, *extra, *sys.stdlib_module_names}, path
+            for top, *rest in (module.split(".") for module in imports_of(path)):
+                if top == "streameval":
+                    assert not rest or rest[0] in LAYERS[: level + 1], path
+                else:
+                    assert top in {*DEPENDENCIES, *extra, *sys.stdlib_module_names}, path
+
+
+def test_no_files_import_each_other():
+    graph = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): set(imports_of(path))
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert set(graph) <= set(TopologicalSorter(graph).static_order())  # It raises on a cycle.
+
+
+def test_the_version_is_the_installed_one():
+    assert se.__version__ == version("streameval")
+
+
+def public_callables():
+    report = se.MulticlassMetrics(2).compute()
+    found = {getattr(se, name) for name in se.__all__}
+    for owner in [*found, type(report.macro), type(report.per_class[0])]:
+        if isinstance(owner, type):
+            members = inspect.getmembers(owner, inspect.isfunction)
+            found |= {member for name, member in members if not name.startswith("_")}
+    return [member for member in found if member.__module__.startswith("streameval")]
+
+
+def test_every_public_docstring_is_complete():
+    for member in public_callables():
+        text = inspect.getdoc(member)
+        assert ">>> " in text, member
+        if member in (se.JoinStats, se.ScoreScaleWarning):
+            continue
+        assert "Cost:" in text, member
+        if member.__name__.endswith("Report"):  # Users do not build these.
+            continue
+        signature = inspect.signature(member)
+        for name in signature.parameters.keys() - {"self"}:
+            assert re.search(rf"^    \**{name}: ", text, re.MULTILINE), (member, name)
+            assert "Raises:" in text, member
+        assert ("Returns:" in text) == (signature.return_annotation is not None), member
+
+
+def test_every_wrapper_keeps_its_reports_type(need, tmp_path):
+    snippet = tmp_path / "snippet.py"
+    snippet.write_text(
+        """
+from typing import Any, assert_type
+import streameval as se
+
+binary, matrix = se.BinaryMetrics(), se.ConfusionMatrix()
+assert_type(se.Rolling(binary, 100).compute(), se.BinaryReport)
+assert_type(se.Rolling(binary, 100).compute().f1, float)
+assert_type(se.Sliced(matrix).compute()["FR"], se.ConfusionReport)
+assert_type(se.Sliced(se.MultilabelMetrics(2)).compute().overall, se.MultilabelReport)
+window = se.TimeWindow(se.Sliced(se.MulticlassMetrics(3)), "1h", "1m")
+assert_type(window.compute(), se.SlicedReport[se.MulticlassReport])
+assert_type(window.history()[0].report.other, se.MulticlassReport)
+assert_type(se.LabelJoin(window + window, "1h").compute()["FR"], se.MulticlassReport)
+unparameterised: se.Rolling = se.Rolling(matrix, 5)
+assert_type(unparameterised.compute(), Any)
+se.Rolling(binary, 100).compute().f2  # type: ignore[attr-defined]
+""",
+        encoding="utf-8",
+    )
+    options = ["--strict", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    output, _, status = need("mypy.api").run([*options, str(snippet)])
+    assert status == 0, output
 
 
 def test_a_large_read_works_while_python_shuts_down():

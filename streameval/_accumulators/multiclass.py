@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
-from streameval._accumulators.columns import ColumnTask
+from streameval._accumulators.scores import ColumnTask
 from streameval._inputs.batch import Batch, Values, counted_rows
 from streameval._inputs.class_index import DeclaredClasses
 from streameval._inputs.classes import names_of, read_classes

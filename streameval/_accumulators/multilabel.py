@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
-from streameval._accumulators.columns import ColumnTask
-from streameval._accumulators.scores import read_binary_arguments
+from streameval._accumulators.scores import ColumnTask, read_binary_arguments
 from streameval._inputs.batch import Batch, counted_rows
 from streameval._inputs.classes import names_of, read_class_axis, read_classes
 from streameval._inputs.column import Column

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from streameval._accumulators.scores import ScoreScaleWarning
-from streameval._cli.monitor_settings import Settings
+from streameval._cli.monitor.settings import Settings
 from streameval._cli.options import (
     OUTPUT_FILE,
     duration,
@@ -87,7 +87,7 @@ def report(files: Sequence[str], task: Task, outputs: Outputs, **reading: Any) -
 
     All files count together. - is standard input.
     """
-    from streameval._cli.reading import fill_from_files
+    from streameval._cli.read.reading import fill_from_files
 
     _notice_repeats(files)
     outputs.check(tables=files)
@@ -142,7 +142,7 @@ def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> No
 
     It ends with its input, or on SIGTERM or Ctrl-C, and then reports on the window.
     """
-    from streameval._cli.monitor import Monitor
+    from streameval._cli.monitor.loop import Monitor
 
     if exact and task.max_bins is not None:
         raise click.UsageError("--exact and --max-bins contradict each other. Leave one out.")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from streameval._accumulators.loading import load
+from streameval._cli.notes import join_note, window_note
 from streameval._cli.problems import InputError, path_text
-from streameval._cli.status import join_note, window_note
 from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from streameval._accumulators.scores import ScoreScaleWarning
-from streameval._cli.lookalikes import lookalike_notes
+from streameval._cli.notes import lookalike_notes
 from streameval._cli.pages import pages_of
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.requirements import Requirement

@@ -9,7 +9,13 @@ import click
 from streameval._accumulators.binary import BinaryMetrics
 from streameval._accumulators.confusion import ConfusionMatrix
 from streameval._accumulators.multiclass import MulticlassMetrics
-from streameval._cli.labels import DeclaredClasses, FoundClasses, LabelRule, TwoLabels, parse_label
+from streameval._cli.read.labels import (
+    DeclaredClasses,
+    FoundClasses,
+    LabelRule,
+    TwoLabels,
+    parse_label,
+)
 from streameval._inputs.labels import Label
 from streameval._monitoring.sliced import Sliced
 

@@ -71,7 +71,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         max_pending: The most predictions that wait, and the most labels. The oldest make room.
 
     Raises:
-        TypeError: `accumulator` is none or is a join, or a setting is of the wrong kind.
+        TypeError: `accumulator` is not one or is a join, or a setting is of the wrong kind.
         ValueError: A setting is out of range.
 
     Cost:

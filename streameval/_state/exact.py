@@ -8,7 +8,7 @@ from streameval._state.binned import BinnedHistogram, bits_to_drop, fewer_runs, 
 from streameval._state.counts import Confusion
 from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, sum_pairs
 from streameval._state.runs import Run, SortedRuns, merge_runs
-from streameval._state.search import tie_ranges
+from streameval._state.sorting import tie_ranges
 from streameval._state.table import ScoreTable, tabulate
 
 

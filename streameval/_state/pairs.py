@@ -10,7 +10,7 @@ import numpy as np
 from streameval._state import threads
 from streameval._state.counts import Mass, Masses
 from streameval._state.runs import Run, SortedRuns
-from streameval._state.search import tie_ranges
+from streameval._state.sorting import tie_ranges
 from streameval._state.table import ScoreTable
 
 Exact: TypeAlias = int | Fraction

@@ -9,8 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._state.counts import Mass, Masses
-from streameval._state.search import build_fence, tie_range
-from streameval._state.sorting import Indices, Scores, merge_sorted, sorting_order
+from streameval._state.sorting import (
+    Indices,
+    Scores,
+    build_fence,
+    merge_sorted,
+    sorting_order,
+    tie_range,
+)
 
 # A shorter run is soon merged, so looking for its repeats would be done twice.
 FOLD_FROM = 1024

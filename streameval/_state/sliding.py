@@ -6,6 +6,7 @@ They only save time. Whatever they give can also be worked out from the window's
 import math
 import operator
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from itertools import count
 from typing import Any
@@ -16,7 +17,6 @@ from sortedcontainers import SortedList
 from streameval._inputs.batch import Batch, Coded, Event
 from streameval._state.counts import ClassCounts, Confusion, Masses, new_tuple, reach
 from streameval._state.matrix import Cells, Slots, count_cell, count_cells, widened, with_slots
-from streameval._state.ranks import WeightedRanks
 from streameval._state.row_log import RowLog
 
 # Moving a slider on by one row costs about as much as going over this many rows afresh.
@@ -25,6 +25,9 @@ ROWS_PER_STEP = 128
 FEW_STEPS = 24
 # The rows that will leave next are fetched from the log this many at a time.
 FETCHED_ROWS = 256
+
+# Summing this many masses costs less than looking after one more block.
+FEWEST_BLOCK_SCORES = 64
 
 
 def most_steps(size: int) -> int:
@@ -246,3 +249,59 @@ class WeightedPairSlider(PairSlider):
 
 def pair_slider(window: Batch, stop: int, size: int) -> PairSlider:
     return (PairSlider if window.weights is None else WeightedPairSlider)(window, stop, size)
+
+
+class WeightedRanks:
+    """One class's scores with their masses, in sorted blocks, so that each step takes O(√size).
+
+    Masses are integers, so removing one leaves no trace. Equal scores leave in the order in which
+    they came.
+    """
+
+    def __init__(self, ascending: list[float], masses: list[int], size: int) -> None:
+        self._step = step = max(FEWEST_BLOCK_SCORES, math.isqrt(size))
+        cuts = [slice(at, at + step) for at in range(0, len(ascending) or 1, step)]
+        self._blocks = [ascending[cut] for cut in cuts]
+        self._masses = [masses[cut] for cut in cuts]
+        self._totals = list(map(sum, self._masses))
+        # This is each block's highest score, but for the last block, which takes all beyond.
+        self._edges = [block[-1] for block in self._blocks[:-1]]
+
+    def doubled_rank(self, score: float) -> int:
+        """Twice the mass below `score`, plus the mass equal to it."""
+        number = bisect_left(self._edges, score)
+        at = bisect_left(block := self._blocks[number], score)
+        below = self._mass_before(number, at)
+        if at < len(block) and block[at] != score:
+            return 2 * below
+        number = bisect_right(self._edges, score)
+        return below + self._mass_before(number, bisect_right(self._blocks[number], score))
+
+    def add(self, score: float, mass: int) -> None:
+        number = bisect_right(self._edges, score)
+        block, masses = self._blocks[number], self._masses[number]
+        at = bisect_right(block, score)
+        block.insert(at, score)
+        masses.insert(at, mass)
+        self._totals[number] += mass
+        if len(block) > 2 * (step := self._step):
+            halves = masses[:step], masses[step:]
+            self._blocks[number : number + 1] = block[:step], block[step:]
+            self._masses[number : number + 1] = halves
+            self._totals[number : number + 1] = map(sum, halves)
+            self._edges.insert(number, block[step - 1])
+
+    def remove_oldest(self, score: float) -> None:
+        """Removes the first of the entries that equal `score`."""
+        edges, number = self._edges, bisect_left(self._edges, score)
+        at = bisect_left(block := self._blocks[number], score)
+        del block[at]
+        self._totals[number] -= self._masses[number].pop(at)
+        if edges and not block:
+            del self._blocks[number], self._masses[number], self._totals[number]
+            del edges[min(number, len(edges) - 1)]
+        elif number < len(edges):
+            edges[number] = block[-1]
+
+    def _mass_before(self, number: int, at: int) -> int:
+        return sum(self._totals[:number]) + sum(self._masses[number][:at])

@@ -34,6 +34,22 @@ def evaluate(
         score: The column of scores or predicted labels, or a list with one per class.
         sample_weight: The column of weights.
         **columns: The column for each further keyword of the template's `update`.
+
+    Returns:
+        An accumulator of the template's class.
+
+    Raises:
+        TypeError: The template cannot merge, or an argument does not suit its `update`.
+        ValueError: A column is missing, or a row is bad. The message then names its partition.
+
+    Cost:
+        One pass over the frame, and a merge of one state for each partition.
+
+    Examples:
+        >>> import dask.dataframe as dd, streameval as se
+        >>> frame = dd.from_dict({"label": [0, 1], "p": [0.2, 0.9]}, npartitions=2)
+        >>> evaluate(frame, se.BinaryMetrics(), y="label", score="p").compute().roc_auc
+        1.0
     """
     keywords = {"sample_weight": sample_weight, **columns}
     evaluation = Evaluation(template, list(frame.columns), y, score, keywords)

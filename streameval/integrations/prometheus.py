@@ -55,6 +55,20 @@ class Collector(registry.Collector):
         namespace: The start of every metric's name. Collectors in one registry need their own.
         labels: Labels for every sample, such as `{"model": "fraud"}`.
         clock: Gives the time now. Replace it to export a replay.
+
+    Raises:
+        TypeError: `accumulator` is not one.
+        ValueError: The namespace or a label's name is invalid, or is one that the collector sets.
+
+    Cost:
+        Each scrape is one `compute()`, and a sweep of each slice and class.
+
+    Examples:
+        >>> import prometheus_client, streameval as se
+        >>> registry = prometheus_client.CollectorRegistry()
+        >>> registry.register(Collector(se.BinaryMetrics()))
+        >>> registry.get_sample_value("streameval_rows", {"scope": "overall"})
+        0
     """
 
     def __init__(
@@ -80,7 +94,7 @@ class Collector(registry.Collector):
         return map(self._family, _HELP)
 
     def collect(self) -> Iterator[Metric]:
-        """One `compute()`, and a sweep of each slice and class for its average precision."""
+        """Gives a registry the metrics of one scrape."""
         families: dict[str, Metric] = {}
         for name, labels, value in _samples(self._accumulator, read_time("clock()", self._clock())):
             if name not in families:

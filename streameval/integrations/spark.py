@@ -48,6 +48,22 @@ def evaluate(
             ML vector column, or a list with one column per class.
         sample_weight: The column of weights.
         **columns: The column for each further keyword of the template's `update`.
+
+    Returns:
+        An accumulator of the template's class.
+
+    Raises:
+        TypeError: The template cannot merge, or an argument does not suit its `update`.
+        ValueError: A column is missing, or a row is bad. The message then names its partition.
+
+    Cost:
+        One pass over the frame, and a merge of one state for each partition.
+
+    Examples:
+        >>> import streameval as se
+        >>> frame = spark.createDataFrame([(0, 0.2), (1, 0.9)], ["label", "p"])
+        >>> evaluate(frame, se.BinaryMetrics(), y="label", score="p").compute().roc_auc
+        1.0
     """
     keywords = {"sample_weight": sample_weight, **columns}
     evaluation = Evaluation(template, frame.columns, y, score, keywords)

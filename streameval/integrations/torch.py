@@ -18,8 +18,28 @@ _Synced = TypeVar("_Synced", bound=Accumulator[Any])
 def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synced:
     """A new accumulator with every rank's rows. The local one does not change.
 
-    Every rank of the group must call it, and all get the same result or all raise. Without
-    a process group it returns a copy. Costs one all-gather of the states, and their merge.
+    Every rank of the group must call it, and all get the same result or all raise.
+
+    Args:
+        accumulator: Any accumulator that can merge.
+        group: The process group. By default it is the whole world.
+
+    Returns:
+        The merged accumulator, or without a process group a copy.
+
+    Raises:
+        TypeError: This rank's accumulator cannot merge.
+        ValueError: The ranks' settings or labels differ, or another rank has no state to send.
+
+    Cost:
+        One all-gather of the states, and their merge.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> sync(metrics).compute().n
+        2
     """
     _, ranks = _place_in(group)
     if ranks == 1:
@@ -52,6 +72,20 @@ class EvalSampler(Sampler[int]):
     """This rank's share of a data set, in order, with no row repeated to even out the ranks.
 
     Ranks may so differ by one batch: an evaluation step must not communicate.
+
+    Args:
+        dataset: Anything with a length.
+        group: The process group. By default it is the whole world, or else this one process.
+
+    Raises:
+        ValueError: When it is used on a rank that is not in the group.
+
+    Cost:
+        O(1) for each index.
+
+    Examples:
+        >>> list(EvalSampler(range(3)))
+        [0, 1, 2]
     """
 
     def __init__(self, dataset: Sized, group: dist.ProcessGroup | None = None) -> None:

@@ -1,18 +1,23 @@
-"""What all pictures share: whose results are drawn, under which names, and on which axes."""
+"""What all pictures share: whose results are drawn, on which axes, and with how many points."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from streameval._inputs.column import shown
+from streameval._metrics.ranking import Floats
 from streameval._reports.layout import format_name
 from streameval._reports.ranking import Decisions
 
 # A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
 MOST_LEGEND_ENTRIES = 16
 CHANCE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+
+# A curve keeps a few points in each of this many columns, which are finer than any pixels.
+COLUMNS = 4096
 
 
 class Series(NamedTuple):
@@ -71,3 +76,18 @@ def add_legend(ax: Axes, place: Any) -> Axes:
     if 0 < len(ax.get_legend_handles_labels()[1]) <= MOST_LEGEND_ENTRIES:
         ax.legend(loc=place, fontsize="small")
     return ax
+
+
+def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The first, last, lowest and highest point in each column. `x` must ascend."""
+    if len(x) <= 4 * COLUMNS:
+        return x, y
+    if np.isnan(x[-1]):
+        return x[:0], y[:0]
+    cuts = np.unique(np.append(x.searchsorted(np.linspace(x[0], x[-1], COLUMNS + 1)), len(x)))
+    kept: list[int] = []
+    for start, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True):
+        column = y[start:stop]
+        kept += start, start + int(column.argmin()), start + int(column.argmax()), stop - 1
+    points = np.unique(kept)
+    return x[points], y[points]

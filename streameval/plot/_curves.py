@@ -9,14 +9,34 @@ from streameval._metrics.counts import ratio
 from streameval._metrics.probabilities import calibration_error
 from streameval._reports.binary import BinaryReport
 from streameval._reports.layout import format_share
-from streameval.plot._canvas import CHANCE, add_legend, axes_for, rankings, unit_square
-from streameval.plot._thinning import thinned
+from streameval.plot._canvas import CHANCE, add_legend, axes_for, rankings, thinned, unit_square
 
 _OPERATING_POINT: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markersize": 8}
 
 
 def roc(report: Any, *, ax: Axes | None = None) -> Axes:
-    """The ROC curve, with ties as slopes, the chance line and a dot at the report's threshold."""
+    """The ROC curve, with ties as slopes, the chance line and a dot at the report's threshold.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> roc(metrics.compute()).get_ylabel()
+        'Recall'
+    """
     drawn, ax = rankings(report), axes_for(ax, "False positive rate", "Recall")
     for series in drawn:
         part = series.value
@@ -34,6 +54,26 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
     """The PR curve as the steps whose area is the average precision.
 
     The dashed line is chance, the share of positives. The dot is at the report's threshold.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> pr(metrics.compute()).get_ylabel()
+        'Precision'
     """
     drawn, ax = rankings(report), axes_for(ax, "Recall", "Precision")
     for series in drawn:
@@ -58,7 +98,30 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def calibration(report: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
-    """The share of positives against the mean probability. A dot's area follows its bin's rows."""
+    """The share of positives against the mean probability. A dot's area follows its bin's rows.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        bins: The number of equal stretches that [0, 1] is cut into.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+        ValueError: `bins` is below 1 or above 1,000,000.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> calibration(metrics.compute(), bins=5).get_ylabel()
+        'Share of positives'
+    """
     drawn = rankings(report)
     curves = [series.value.calibration_curve(bins) for series in drawn]
     ax = axes_for(ax, "Mean predicted probability", "Share of positives")

@@ -32,7 +32,26 @@ def history(
         window: A `TimeWindow`, what its `history()` gave, or a mapping of names to those.
         metric: An attribute of the reports, or else of their macro average.
         keys: The slices to draw. By default a window of slices is drawn overall.
-        confidence, frequency_weights: As for `interval`. Where that has none, there is no band.
+        confidence: As for `interval`. Where that has none, there is no band.
+        frequency_weights: As for `interval`.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: `window` has no history, or `keys` is given and it has no slices.
+        ValueError: `metric` names no number of the reports.
+
+    Cost:
+        One read of the metric and its interval for each pane.
+
+    Examples:
+        >>> import streameval as se
+        >>> window = se.TimeWindow(se.BinaryMetrics(), span="2m", step="1m")
+        >>> window.update([0, 1], [0.2, 0.9], time=[30, 90])
+        >>> history(window, "recall").get_ylabel()
+        'recall'
     """
     listed = None if keys is None else read_listed_keys(keys)
     lines = []

@@ -24,7 +24,26 @@ MOST_CELLS = 1 << 23
 def confusion_matrix(report: Any, *, ax: Axes | None = None) -> Axes:
     """The truth in rows. A cell is shaded by its share of the row.
 
-    Several reports share each cell side by side, a colour each.
+    Args:
+        report: A report, or a mapping of names to reports, which share each cell side by side.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report is multilabel, and so has no one matrix.
+        ValueError: There are too many classes to draw.
+
+    Cost:
+        O(classes²).
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> confusion_matrix(metrics.compute()).get_ylabel()
+        'Truth'
     """
     drawn = named(report)
     classes = list(dict.fromkeys(name for _, part in drawn for name in _classes(part)))

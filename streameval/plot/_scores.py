@@ -11,8 +11,7 @@ from streameval._metrics.ranking import Floats
 from streameval._metrics.thresholds import counts_at_each
 from streameval._reports.binary import BinaryReport
 from streameval._state.table import ScoreTable
-from streameval.plot._canvas import CHANCE, Series, add_legend, axes_for, rankings
-from streameval.plot._thinning import thinned
+from streameval.plot._canvas import CHANCE, Series, add_legend, axes_for, rankings, thinned
 
 # No axis can reach further, and a masked class's log-odds lie beyond.
 _FURTHEST = 1e300
@@ -20,7 +19,30 @@ _STYLES = ("-", "--", ":")
 
 
 def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
-    """Each class's scores as a histogram of its own rows, and a line at the report's threshold."""
+    """Each class's scores as a histogram of its own rows, and a line at the report's threshold.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        bins: The number of bars.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+        ValueError: `bins` is below 1 or above 1,000,000.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> scores(metrics.compute()).get_xlabel()
+        'Score'
+    """
     drawn, count = rankings(report), read_calibration_bins(bins)
     tables = [series.value._table for series in drawn]
     ends = [end for table in tables for end in _ends(table)] or [0, 1]
@@ -37,7 +59,28 @@ def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
 
 
 def thresholds(report: Any, *, ax: Axes | None = None) -> Axes:
-    """Precision, recall and F1 at every threshold, and a line at the report's own."""
+    """Precision, recall and F1 at every threshold, and a line at the report's own.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> thresholds(metrics.compute()).get_xlabel()
+        'Threshold'
+    """
     drawn, ax = rankings(report), axes_for(ax, "Threshold", "")
     curves = {"F1": metrics.f1, "precision": metrics.precision, "recall": metrics.recall}
     for number, series in enumerate(drawn):

@@ -44,8 +44,8 @@ def run(need, capsys, monkeypatch, tmp_path):
 def report(request, run, need, monkeypatch, tmp_path):
     """`streameval report --json` on that content, by each way that it can be read."""
     if request.param == "small batches":
-        monkeypatch.setattr(need("streameval._cli.cells"), "BATCH_CELLS", 1)
-        monkeypatch.setattr(need("streameval._cli.cells"), "FEWEST_ROWS", 2)
+        monkeypatch.setattr(need("streameval._cli.read.cells"), "BATCH_CELLS", 1)
+        monkeypatch.setattr(need("streameval._cli.read.cells"), "FEWEST_ROWS", 2)
 
     def report(content, *options):
         content = content if isinstance(content, bytes) else content.encode()

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import streameval as se
-from tests.engines.tasks import NAMES, ROOT, TABLE, TASKS, in_one_process
 from tests.streams import close, report_of, updated
+from tests.tasks import NAMES, ROOT, TABLE, TASKS, in_one_process
 
 COLUMNS = {name: column for name, column in TABLE.items() if name != "when"}
 CLASSES = ["--score", "cat", "--score", "dog", "--score", "emu"]

@@ -239,5 +239,5 @@ def test_duckdb_reads_a_regular_file_to_its_end(run, need, tmp_path, content):
     """Its failures only send a file the slow way, and so no result would show them."""
     (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
     task = SimpleNamespace(columns=["label", "score"])
-    with need("streameval._cli.sources").open_source("data", task, "utf-8") as source:
+    with need("streameval._cli.read.sources").open_source("data", task, "utf-8") as source:
         assert sum(len(cells.rows) for cells in source.quick_batches) == len(Y)

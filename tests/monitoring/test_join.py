@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import streameval as se
+from tests.cases import CASES
 from tests.streams import close, cut_up, feed, seeds, updated
-from tests.test_contract import CASES
 
 
 def replayed(events, max_wait, max_pending):

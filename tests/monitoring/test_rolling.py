@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import streameval as se
 from tests import oracles
-from tests.streams import binary_rows, close, cut_up, feed, seeds, updated, wild_weights
-from tests.test_contract import CASES
+from tests.cases import CASES
+from tests.streams import binary_rows, close, cut_up, feed, rows_of, seeds, updated, wild_weights
 
 TEMPLATES = {name: case for name, case in CASES.items() if not name.startswith("TimeWindow")}
 
@@ -131,3 +131,33 @@ def test_a_bad_call_changes_nothing(y, score, message):
     with pytest.raises(ValueError, match=message):
         rolling.update(y, score)
     assert rolling == before
+
+
+@pytest.mark.parametrize("template", [se.ConfusionMatrix(), se.ConfusionMatrix(40, ignore_label=1)])
+@given(data=st.data(), size=st.integers(1, 12))
+def test_a_matrix_read_after_each_event_is_exact(limits, template, data, size):
+    labels = st.integers(0, 3) | st.integers(0, 39)
+    rows = [row for row in data.draw(rows_of(labels, labels)) if row[2] and row[0] != 1]
+    rolling = se.Rolling(template, size)
+    for stop, row in enumerate(rows, 1):
+        report = updated(rolling, *row).compute()
+        expected = feed(template.empty(), rows[max(0, stop - size) : stop]).compute()
+        assert (report.macro.f1, report.n) == (expected.macro.f1, expected.n)
+        assert report.classes == expected.classes
+        assert report.confusion_pairs == expected.confusion_pairs
+        assert type(report.total_weight) is type(expected.total_weight)
+
+
+@given(rows=binary_rows(max_size=60), random=seeds)
+def test_copies_go_their_own_ways(limits, rows, random):
+    template = se.BinaryMetrics(threshold=0.7)
+    streams = [(se.Rolling(template, 6), [])]
+    for row in filter(lambda row: row[2], rows):
+        rolling, counted = random.choice(streams)
+        if random.random() < 0.3:
+            rolling, counted = rolling.copy(), counted.copy()
+            streams.append((rolling, counted))
+        counted.append(row)
+        report, last = updated(rolling, *row).compute(), counted[-6:]
+        assert (report.tp, report.fp, report.tn, report.fn) == oracles.confusion(last, 0.7)
+        assert report.roc_auc == pytest.approx(float(oracles.roc_auc(last)), nan_ok=True)

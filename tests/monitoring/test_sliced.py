@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import streameval as se
 from tests import oracles
+from tests.cases import CASES
 from tests.streams import binary_rows, close, cut_up, feed, probabilities, seeds, updated
-from tests.test_contract import CASES
 
 TEMPLATES = {name: case for name, case in CASES.items() if not name.startswith(("Sl", "Ti"))}
 

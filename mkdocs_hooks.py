@@ -1,0 +1,19 @@
+"""Brings the README and the examples into the site, so that one set of links serves both."""
+
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+ROOT = Path(__file__).parent
+
+
+def on_files(files, config):
+    examples = [path for path in (ROOT / "examples").rglob("*.*") if path.suffix != ".pyc"]
+    places = {path.relative_to(ROOT).as_posix(): path for path in examples}
+    for place, path in {"index.md": ROOT / "README.md", **places}.items():
+        files.append(File.generated(config, place, abs_src_path=str(path)))
+    return files
+
+
+def on_page_markdown(markdown, **_):
+    return markdown.replace("](docs/", "](").replace("](../examples/", "](examples/")

@@ -1,0 +1,1 @@
+"""The `monitor` command, which follows a live stream."""

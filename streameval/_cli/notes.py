@@ -1,0 +1,50 @@
+"""The lines that go with a report: on a window, on a join, and on names that look alike."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+from streameval._cli.read.names import listed
+from streameval._inputs.times import format_time
+from streameval._monitoring.matching import JoinStats
+from streameval._monitoring.time_window import TimeWindow
+from streameval._reports.layout import format_count, format_share
+from streameval._reports.matrix import ConfusionReport
+from streameval._reports.sliced import SlicedReport
+
+_NOISE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u2018-\u201f'\"`]+|\.$")
+
+
+def window_note(window: TimeWindow, now: int | None) -> str:
+    edges = window._edges(now)
+    if edges is None:
+        return "The window has seen no rows."
+    late = format_count(window.late, "row", "rows")
+    return (
+        f"The window covers {format_time(edges[0])} to {format_time(edges[1])}; {late} came late."
+    )
+
+
+def join_note(stats: JoinStats) -> str:
+    *counts, coverage = stats
+    named = zip(stats._fields, counts, strict=False)
+    listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in named)
+    return f"{listed}; coverage {format_share(coverage)}."
+
+
+def lookalike_notes(report: Any) -> list[str]:
+    """Names that are probably one, spelled in two ways. They stay apart, as that can be meant."""
+    if isinstance(report, SlicedReport):
+        is_found = isinstance(report.other, ConfusionReport)
+        return _note("slices", report) + (lookalike_notes(report.overall) if is_found else [])
+    return _note("classes", report.classes) if isinstance(report, ConfusionReport) else []
+
+
+def _note(noun: str, names: Iterable[object]) -> list[str]:
+    spellings: dict[str, list[object]] = {}
+    for name in names:
+        plain = _NOISE.sub("", unicodedata.normalize("NFKC", str(name)).casefold())
+        spellings.setdefault(plain, []).append(name)
+    twins = [name for group in spellings.values() if len(group) > 1 for name in group]
+    return [f"These {noun} look alike, but are counted apart: {listed(twins)}."] * bool(twins)

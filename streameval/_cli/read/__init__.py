@@ -1,0 +1,1 @@
+"""Files and their cells, turned into the arguments of `update`."""

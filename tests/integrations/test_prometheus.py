@@ -1,0 +1,212 @@
+"""The collector, through the real client, `promtool` and a Prometheus server on loopback."""
+
+import json
+import math
+import os
+import re
+import shutil
+import subprocess
+import time
+import urllib.parse
+import urllib.request
+from contextlib import contextmanager
+
+import pytest
+
+import streameval as se
+from tests.processes import eventually
+from tests.streams import updated
+from tests.tasks import ROOT, every_task, in_one_process, run_docstrings, run_documented
+
+ALERTS = ROOT / "examples" / "alerts.yml"
+AWKWARD_KEYS = ["", "overall", 'q"uo\\te\n{x="1"} 5', "émeu 🐦", "\ud800", "'\\ud800'", "\0"]
+
+
+@pytest.fixture(scope="module")
+def client(need):
+    return need("prometheus_client")
+
+
+@pytest.fixture(scope="module")
+def collector(need):
+    return need("streameval.integrations.prometheus").Collector
+
+
+@pytest.fixture(scope="module")
+def promtool(need):
+    if not (shutil.which("promtool") and shutil.which("prometheus")):
+        assert not os.getenv("STREAMEVAL_NO_SKIPS"), "prometheus and promtool are not on PATH"
+        pytest.skip("needs prometheus and promtool on PATH")
+
+    def run(*arguments, text=b""):
+        done = subprocess.run(
+            ["promtool", *arguments], input=text, capture_output=True, check=False
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def registered(client, collector):
+    def register(accumulator, **options):
+        registry = client.CollectorRegistry()
+        registry.register(collector(accumulator, **options))
+        return registry
+
+    return register
+
+
+def fraud_join(keys, now):
+    window = se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=16)), "1h", "1m", delay="2h")
+    join = se.LabelJoin(window, "2h")
+    for key in keys:
+        ids = [f"{key}{row}" for row in range(600)]
+        join.predict(ids, [row / 600 for row in range(600)], time=now - 9000, key=key)
+        join.label(ids[1:], [row % 2 if key == "BR" else row >= 300 for row in range(1, 600)])
+    return join
+
+
+@every_task
+def test_promtool_accepts_every_kind(client, registered, promtool, template, columns):
+    for accumulator in (template, in_one_process(template, columns)):
+        registry = registered(accumulator, labels={"model": "v1"}, clock=lambda: 3000)
+        promtool("check", "metrics", text=client.generate_latest(registry))
+        labels = {"model": "v1", "scope": "overall"}
+        assert registry.get_sample_value("streameval_rows", labels) == accumulator.compute().n
+
+
+def test_classes_are_labels(registered):
+    y, score = ["a", "b", "b"], [[0.9, 0.1], [0.6, 0.4], [0.2, 0.8]]
+    metrics = updated(se.Sliced(se.MulticlassMetrics(["a", "b"], top_k=1)), y, score, key=7)
+    value, labels = registered(metrics).get_sample_value, {"scope": "slice", "slice": "7"}
+    assert value("streameval_recall", labels | {"class": "b"}) == 0.5
+    assert value("streameval_support", labels | {"class": "b"}) == 2
+    assert value("streameval_recall", labels | {"average": "macro"}) == 0.75
+    assert value("streameval_roc_auc_lower_bound", labels | {"class": "a"}) == 1
+    assert value("streameval_top_k_accuracy", labels | {"k": "1"}) == 2 / 3
+
+
+def test_it_reads_at_the_clocks_time_and_changes_nothing(registered):
+    now = time.time()
+    join = fraud_join(["FR"], now)
+    before = join.to_bytes()
+    live, later = (
+        registered(join, clock=lambda t=t: t).get_sample_value for t in (now, now + 7200)
+    )
+    overall = {"scope": "overall"}
+    assert (live("streameval_rows", overall), later("streameval_rows", overall)) == (599, 0)
+    assert math.isnan(later("streameval_roc_auc", overall))
+    assert (join.stats.pending, live("streameval_join_pending")) == (1, 0)
+    assert (live("streameval_join_expired"), live("streameval_join_coverage")) == (1, 599 / 600)
+    assert join.to_bytes() == before
+
+
+def test_bad_names_and_clashes_are_refused(registered, collector):
+    metrics = se.BinaryMetrics()
+    for options in ({"namespace": "a-b"}, {"labels": {"__x": "1"}}, {"labels": {"slice": "1"}}):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            collector(metrics, **options)
+    registry = registered(metrics)
+    registry.register(collector(metrics, namespace="other"))
+    with pytest.raises(ValueError, match="Duplicated"):
+        registry.register(collector(metrics))
+
+
+def test_the_alerts_fire_when_they_should(promtool, tmp_path):
+    def case(auc, rows, fired):
+        values = {"roc_auc": auc, "roc_auc_upper_bound": auc, "rows": rows}
+        series = [
+            {"series": f'streameval_{name}{{scope="overall"}}', "values": f"{value} " * 30}
+            for name, value in values.items()
+            if value is not None
+        ]
+        expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in fired]
+        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        check = {"expr": query, "eval_time": "20m", "exp_samples": expected}
+        return {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+
+    cases = [
+        case(0.9, 1000, []),
+        case(0.6, 10, []),
+        case(0.6, 1000, ["ModelAucDropped"]),
+        case("NaN", 0, ["ModelHasNoData"]),
+        case(None, None, ["ModelHasNoData"]),
+    ]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
+    promtool("check", "rules", ALERTS)
+    promtool("test", "rules", tmp_path / "test.yml")
+
+
+@contextmanager
+def prometheus_scraping(port, folder):
+    """Gives a function that runs a query."""
+    config = {
+        "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+        "rule_files": [str(ALERTS)],
+        "scrape_configs": [
+            {"job_name": "t", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        ],
+    }
+    (folder / "config.yml").write_text(json.dumps(config))
+    flags = [
+        "--config.file=config.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:0",
+    ]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(["prometheus", *flags], cwd=folder, stderr=log)
+    try:
+        logged = (folder / "log").read_text
+        eventually(lambda: "ready to receive" in logged())
+        address = eventually(lambda: re.search(r'Listening on"? address=(\S+)', logged()))[1]
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def query(expression):
+            url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+            with opener.open(url) as reply:
+                return json.load(reply)["data"]["result"]
+
+        yield query
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def test_a_real_server_scrapes_it(client, registered, promtool, tmp_path):
+    join = fraud_join(["BR", *AWKWARD_KEYS], time.time())
+    registry, report = registered(join), join.compute(time.time())
+    promtool("check", "metrics", text=client.generate_latest(registry))
+    exporter, _ = client.start_http_server(0, addr="127.0.0.1", registry=registry)
+    try:
+        with prometheus_scraping(exporter.server_port, tmp_path) as query:
+            samples = eventually(lambda: query('streameval_roc_auc{scope="slice"}'))
+            alerts = eventually(lambda: query('ALERTS{alertname="ModelAucDropped"}'))
+            (matched,) = query("streameval_join_matched_total")
+    finally:
+        exporter.shutdown()
+        exporter.server_close()
+    scraped = {}
+    for sample in samples:
+        key = sample["metric"].get("slice", "")
+        scraped[eval(key) if "slice_escaped" in sample["metric"] else key] = float(
+            sample["value"][1]
+        )
+    assert scraped == {key: part.roc_auc for key, part in report.items()}
+    assert int(matched["value"][1]) == 599 * 8
+    assert [alert["metric"].get("slice") for alert in alerts] == ["BR"]
+
+
+def test_the_manual(client, monkeypatch):
+    serve, started = client.start_http_server, []
+    monkeypatch.setattr(client, "start_http_server", lambda _, **k: started.append(serve(0, **k)))
+    names = run_documented("Prometheus", "monitoring.md", join=fraud_join(["FR"], time.time()))
+    ((exporter, _),) = started
+    exporter.shutdown()
+    exporter.server_close()
+    assert exporter.server_address[0] == "127.0.0.1"
+    assert names["registry"].get_sample_value("streameval_join_expired", {"model": "fraud"}) == 1
+
+
+def test_the_docstrings_examples(need):
+    run_docstrings(need("streameval.integrations.prometheus"))

@@ -1,0 +1,155 @@
+"""The pictures, drawn by the real matplotlib."""
+
+import io
+
+import numpy as np
+import pytest
+from scipy.ndimage import maximum_filter
+
+import streameval as se
+from tests.streams import report_of, updated
+from tests.tasks import TASKS, in_one_process, run_docstrings, run_documented
+
+RANKED = ("roc", "pr", "calibration", "scores", "thresholds")
+TIED = [0, 0, 1, 1, 0, 1], [0.1, 0.4, 0.4, 0.4, 0.6, 0.8]
+
+
+@pytest.fixture
+def plot(need):
+    need("matplotlib").use("agg")
+    yield need("streameval.plot")
+    need("matplotlib.pyplot").close("all")
+
+
+def pixels(ax):
+    ax.figure.canvas.draw()
+    return np.array(ax.figure.canvas.buffer_rgba(), int)
+
+
+def test_roc_has_slopes_the_operating_point_and_chance(plot):
+    report = report_of(*TIED)
+    curve, point, chance = plot.roc(report).lines
+    assert np.trapezoid(curve.get_ydata(), curve.get_xdata()) == pytest.approx(report.roc_auc)
+    assert (curve.get_drawstyle(), curve.get_label()) == ("default", "AUC 0.6667")
+    assert point.get_xydata().tolist() == [[report.fpr, report.recall]]
+    assert chance.get_xydata().tolist() == [[0, 0], [1, 1]]
+
+
+def test_the_area_under_the_drawn_steps_is_the_average_precision(plot):
+    report = report_of(*TIED)
+    curve, chance, point = plot.pr(report).lines
+    x, y = curve.get_path().vertices.T
+    assert np.trapezoid(y, x) == pytest.approx(report.average_precision)
+    assert list(chance.get_ydata()) == [0.5, 0.5]
+    assert point.get_xydata().tolist() == [[report.recall, report.precision]]
+
+
+def test_thresholds_show_what_at_gives(plot):
+    report = report_of(*TIED)
+    for line in plot.thresholds(report).lines[:3]:
+        x, y = line.get_path().vertices.T
+        for threshold in (0.2, 0.5, 0.7):
+            assert np.interp(threshold, x, y) == getattr(
+                report.at(threshold), line.get_label().lower()
+            )
+
+
+def test_scores_are_each_classs_histogram(plot):
+    rng = np.random.default_rng(0)
+    y, score = rng.integers(2, size=50_000), rng.random(50_000)
+    for max_bins, tolerance in ((None, 1e-12), (256, 0.003)):
+        shares, edges, _ = plot.scores(report_of(y, score, max_bins=max_bins)).patches[0].get_data()
+        expected = np.histogram(score[y == 1], edges)[0] / y.sum()
+        assert shares == pytest.approx(expected, abs=tolerance)
+
+
+def test_matrices_with_other_classes_share_cells(plot):
+    old = updated(se.ConfusionMatrix(), list("aab"), list("abb")).compute()
+    new = updated(se.ConfusionMatrix(), list("ccc"), list("cca")).compute()
+    ax = plot.confusion_matrix({"old": old, "new": new})
+    cells = {text.get_position(): text.get_text() for text in ax.texts if text.get_text() != "0"}
+    assert cells == {
+        (-0.25, 0): "1",
+        (0.75, 0): "1",
+        (0.75, 1): "1",
+        (0.25, 2): "1",
+        (2.25, 2): "2",
+    }
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "c"]
+
+
+def test_history_has_each_panes_value_and_interval(plot):
+    window = se.TimeWindow(se.Sliced(se.BinaryMetrics()), "3m", "1m")
+    for time in (0, 120):
+        window.update(*TIED, key="FR", time=time)
+    report = report_of(*TIED)
+    for ax in (
+        plot.history(window, "recall"),
+        plot.history(window.history(), "recall", keys=["FR"]),
+    ):
+        assert ax.lines[0].get_ydata() == pytest.approx([1 / 3, np.nan, 1 / 3], nan_ok=True)
+        assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == set(
+            report.interval("recall")
+        )
+    window.update(1, 0.5, key="FR", time=0, sample_weight=9)
+    assert len(plot.history(window).collections[0].get_paths()) == 1
+    assert len(plot.history(window, frequency_weights=True).collections[0].get_paths()) == 2
+    with pytest.raises(ValueError, match="metric is 'auc'"):
+        plot.history(window, "auc")
+
+
+@pytest.mark.parametrize("name", ["roc", "pr", "thresholds"])
+def test_thinning_changes_no_picture(plot, need, monkeypatch, name):
+    rng = np.random.default_rng(0)
+    y = rng.random(300_000) < 0.02
+    report = report_of(y, y + rng.normal(size=300_000), logits=True)
+    thin = getattr(plot, name)(report)
+    monkeypatch.setattr(need("streameval.plot._canvas"), "COLUMNS", 10**9)
+    whole = getattr(plot, name)(report)
+    assert len(thin.lines[0].get_xdata()) < 17_000 < 300_000 <= len(whole.lines[0].get_xdata())
+    for ax in (thin, whole):
+        ax.get_legend().remove()
+    darkness = [255 - pixels(ax).min(axis=2) for ax in (thin, whole)]
+    for own, other in (darkness, darkness[::-1]):  # All ink has ink within a pixel of it.
+        assert (maximum_filter(other, size=3) > own - 64).all()
+
+
+@pytest.mark.parametrize("name", [*RANKED, "confusion_matrix", "history"])
+def test_names_stay_text(plot, need, name):
+    names = ["$5 to $9", r"$\nonsense{$", "_hidden", "\ud800"]
+    window = updated(se.TimeWindow(se.ConfusionMatrix(), 1, 1), names, names, time=0)
+    given = {"history": window, "confusion_matrix": window.compute()}.get(name, report_of(*TIED))
+    options = {"metric": "f1"} if name == "history" else {}
+    ax, svg = getattr(plot, name)(dict.fromkeys(names, given), **options), io.StringIO()
+    with need("matplotlib").rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg, format="svg")
+    assert all(text in svg.getvalue() for text in names[:3])
+
+
+@pytest.mark.parametrize("name", [*RANKED, "confusion_matrix"])
+def test_every_report_draws_on_the_given_axes(plot, need, name):
+    reports = [
+        se.BinaryMetrics().compute(),
+        report_of(1, 0.5),
+        report_of([0, 1], [300, 850], [0.5, 2], threshold=600),
+        updated(se.MulticlassMetrics(2, logits=True), [0, 1], [[0, -np.inf], [0, 1]]).compute(),
+        in_one_process(*TASKS["window of slices"]).compute(),
+        in_one_process(*TASKS["multilabel"]).compute().per_class,
+    ]
+    for report in reports:
+        ax = need("matplotlib.figure").Figure().subplots()
+        assert getattr(plot, name)(report, ax=ax) is ax
+        ax.figure.savefig(io.BytesIO(), dpi=30)
+    with pytest.raises(TypeError, match="Pass what compute"):
+        getattr(plot, name)(se.BinaryMetrics())
+
+
+def test_the_manual(plot, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_documented("Plots", "decisions.md", old=report_of(*TIED), new=report_of([0, 1], [0, 1]))
+    assert (tmp_path / "curves.png").stat().st_size > 1000
+
+
+def test_the_docstrings_examples(need, plot):
+    for name in ("_curves", "_history", "_matrix", "_scores"):
+        run_docstrings(need(f"streameval.plot.{name}"))
