@@ -1,10 +1,12 @@
 """Turns any library's array into NumPy's, without importing that library."""
 
+import math
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,8 @@ EVENT_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int3
 EVENT_LABELS = EVENT_NUMBERS | {bool, str, np.bool_, np.str_, np.int8, np.uint8}
 
 _PLAIN_TYPES = frozenset({bool, int, float, str})
+# From here up, a float64 cannot hold every integer. Labels and ids are often 64-bit hashes.
+_EXACT_FLOATS = 2.0**53
 
 
 def to_numpy(name: str, value: Any, with_times: bool = False) -> NDArray[Any]:
@@ -53,7 +57,9 @@ def to_plain(value: Any) -> Any:
     if isinstance(value, int | np.integer | np.bool_):
         return int(value)
     if isinstance(value, Real | Decimal):
-        return float(value)
+        number = float(value)
+        is_large = _EXACT_FLOATS <= abs(number) < math.inf
+        return whole if is_large and (whole := int(cast(Any, value))) == value else number
     if _is_from("pyarrow", "Scalar", value):
         return to_plain(value.as_py())
     if value is np.ma.masked or value is getattr(sys.modules.get("pandas"), "NA", None):
@@ -107,25 +113,58 @@ def _convert(value: Any) -> NDArray[Any]:
         if value and _needs_converting(value[0]):
             value = [_convert(item) for item in value]
         return _from_list(value)
-    if _is_from("polars", "Series", value) and not value.dtype.is_numeric():
-        value = value.to_numpy()  # `np.asarray` would pad all text to the longest.
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         return np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
     if _is_from("pyarrow", "Scalar", value):
         return _convert([value.as_py()]).squeeze(0)  # NumPy would read text as bytes.
-    if _is_from("pyarrow", "Table", value):
-        return np.column_stack([_convert(column) for column in value.columns])
     if _is_from("pyarrow", "ChunkedArray", value) and value.null_count:
         # A null in a dictionary column would become its last category.
-        return np.array(value.to_pylist(), object)
-    array = np.asarray(value)
+        return _from_list(value.to_pylist())
+    array = _from_library(value)
     if array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0]):
-        return _convert(array.tolist())  # The column has a list in each cell.
-    return array
+        array = _convert(array.tolist())  # The column has a list in each cell.
+    # One null, or one float beside them, makes these libraries give their integers as floats.
+    return _from_list(_python_values(value, array)) if _may_be_rounded(array) else array
+
+
+def _from_library(value: Any) -> NDArray[Any]:
+    if _is_from("pyarrow", "Table", value):
+        return np.column_stack([_convert(column) for column in value.columns])
+    if not _is_from("polars", "Series", value):
+        return np.asarray(value)
+    if str(value.dtype).endswith("Int128"):
+        return _from_list(value.to_list())  # NumPy has no such type.
+    return np.asarray(value.to_numpy())  # Without `to_numpy`, text is padded to the longest.
+
+
+def _may_be_rounded(array: NDArray[Any]) -> bool:
+    if array.dtype != np.float64:
+        return False
+    return bool(np.count_nonzero(abs(array) >= _EXACT_FLOATS))
+
+
+def _python_values(value: Any, array: NDArray[Any]) -> Any:
+    """The same values as nested lists, taken from their own library where it can give them."""
+    if _is_from("polars", "DataFrame", value):
+        return value.rows()
+    if _is_from("pandas", "DataFrame", value):
+        return value.astype(object).to_numpy().tolist()
+    if _is_from("pyarrow", "Table", value) or _is_from("pyarrow", "RecordBatch", value):
+        return list(zip(*(column.to_pylist() for column in value.columns), strict=True))
+    if _is_from("polars", "Series", value) and str(value.dtype).startswith("Struct"):
+        return value.struct.unnest().rows()
+    methods = (getattr(value, name, None) for name in ("to_pylist", "to_list", "tolist"))
+    if method := next(filter(None, methods), None):
+        return method()
+    return list(value) if isinstance(value, Iterable) else array.tolist()
 
 
 def _from_list(value: Any) -> NDArray[Any]:
-    """Keeps text as objects. NumPy would pad it to the longest, and turn numbers into text too."""
+    """Keeps as objects what NumPy would change.
+
+    It pads text to the longest, turns numbers beside text into text, and rounds large integers
+    that stand beside floats or that need both 64-bit types.
+    """
     items, depth = [value], 0
     while (types := set(map(type, items))) and types <= {list, tuple}:
         items, depth = items[0] if len(items) == 1 else list(chain.from_iterable(items)), depth + 1
@@ -134,7 +173,8 @@ def _from_list(value: Any) -> NDArray[Any]:
         if objects.ndim == depth:  # Otherwise its rows differ in length, which NumPy will say.
             return objects
     array = np.asarray(value)
-    return np.array(value, object) if array.dtype.kind in "US" else array
+    is_changed = array.dtype.kind in "US" or (not types <= {float} and _may_be_rounded(array))
+    return np.array(value, object) if is_changed else array
 
 
 def _needs_converting(item: object) -> bool:

@@ -18,7 +18,7 @@ def read_keys(key: Any, rows: Column, known: KnownLabels) -> tuple[Coded, KnownL
     """The key of each row that counts."""
     coded = _code_plain_keys(key, known.least_key) if rows.positions is None else None
     if coded is None or coded.codes.shape != rows.shape_of_rows:
-        column = name_column("key", key).spread_over(rows)
+        column = Column.read("key", key).spread_over(rows)
         coded = Coded.of(read_names(column, "key", known.least_key))
     if coded.names:
         earlier = [] if known.least_key is None else [known.least_key]
@@ -34,13 +34,6 @@ def _code_plain_keys(value: Any, example: Label | None) -> Coded | None:
     except TypeError:  # A value cannot be hashed, which `read_names` will explain.
         return None
     return coded if coded and are_plain(coded.names, example) else None
-
-
-def name_column(name: str, value: Any) -> Column:
-    if type(value) in (list, tuple) and set(map(type, value)) <= {str, int}:
-        # NumPy would pad all text to the longest, and round integers past 2**63.
-        return Column.of(name, np.fromiter(value, object, len(value)))
-    return Column.read(name, value)
 
 
 def read_names(column: Column, noun: str, example: Label | None) -> Sequence[Label]:

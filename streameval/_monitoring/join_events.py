@@ -13,7 +13,7 @@ import numpy as np
 from streameval._accumulators.aggregator import Aggregator, Keywords
 from streameval._accumulators.base import NO_KEYWORDS
 from streameval._inputs.column import Column
-from streameval._inputs.keys import name_column, plain_key, plain_name, read_keys, read_names
+from streameval._inputs.keys import plain_key, plain_name, read_keys, read_names
 from streameval._inputs.labels import KnownLabels, Label, to_label
 from streameval._inputs.numbers import read_weights
 from streameval._inputs.times import CheckedTimes, event_time, read_row_times
@@ -86,27 +86,19 @@ def read_labels(
     return JoinEvents(zip(times, names, labels, strict=False), known, example)
 
 
-def as_update(
-    fed: Aggregator[Any], matches: Sequence[tuple[Entry, Entry]]
-) -> tuple[Any, Any, Any, Keywords]:
+def as_update(matches: Sequence[tuple[Entry, Entry]]) -> tuple[Any, Any, Any, Keywords]:
     """Matched predictions and labels as the arguments of an `update`, which cannot refuse them."""
     if len(matches) == 1:
         (time, _, _, score, weight, key), (*_, y) = matches[0]
     else:
         time, _, _, score, weight, key = zip(*(match[0] for match in matches), strict=True)
-        y = _exact([match[1][3] for match in matches])
-        score = _exact(score) if fed.task.shapes.output_is_label else score
+        y = [match[1][3] for match in matches]
         weight = [1 if w is None else w for w in weight] if set(weight) != {None} else None
     return y, score, weight, {"key": key, "time": CheckedTimes(time)}
 
 
-def _exact(labels: Sequence[Any]) -> Any:
-    """NumPy would round a large integer that stands beside a float."""
-    return labels if set(map(type, labels)) <= {int, bool} else np.array(labels, object)
-
-
 def _read_ids(ids: Any, example: Label | None) -> tuple[Column, Sequence[Label], Label | None]:
-    column = name_column("id", ids)
+    column = Column.read("id", ids)
     names = read_names(column, "id", example)
     return column, names, names[0] if names and example is None else example
 

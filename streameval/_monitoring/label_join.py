@@ -150,7 +150,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         matcher.begin()
         matches = add(matcher, events)
         return [
-            *(fed._adding(*as_update(fed._codec, matches)) if matches else ()),
+            *(fed._adding(*as_update(matches)) if matches else ()),
             partial(setattr, matcher, "committed", matcher.commit(known, example_id)),
             partial(setattr, self, "_matcher", matcher),
         ]

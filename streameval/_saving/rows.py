@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._inputs.batch import Coded
-from streameval._inputs.keys import name_column, read_names
+from streameval._inputs.column import Column
+from streameval._inputs.keys import read_names
 from streameval._inputs.labels import Label, to_label
 from streameval._saving.fields import Arrays, Encoded, narrowest, refusal_is_impossible, require
 from streameval._state.sorting import narrowed
@@ -28,7 +29,7 @@ class RowShapes(NamedTuple):
 def decode_names(saved: Any, noun: str) -> list[Label]:
     require(isinstance(saved, list), f"its {noun}s are missing")
     with refusal_is_impossible(f"{noun}s"):
-        column = name_column(noun, saved)
+        column = Column.read(noun, saved)
         names = list(read_names(column, noun, None))
     require(len(column.shape) == 1, f"its {noun}s are no list")
     return names

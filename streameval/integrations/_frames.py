@@ -41,6 +41,9 @@ class Evaluation(Generic[Filled]):
             if "time" in template._codec.keywords and "time" not in given:
                 raise TypeError("time= is missing: name the column with the rows' times.")
         self.columns: list[Any] = []
+        # These hold labels or keys, which must not be rounded as a score or a weight may be.
+        self.exact_columns: set[Any] = set()
+        exact = {"y", "key", *["score"] * template._codec.task.shapes.output_is_label}
         for argument, source in self._sources.items():
             for name in source if isinstance(source, list) and source else [source]:
                 if not isinstance(name, str | int):
@@ -52,6 +55,8 @@ class Evaluation(Generic[Filled]):
                     )
                 if name not in self.columns:
                     self.columns.append(name)
+                if argument in exact:
+                    self.exact_columns.add(name)
 
     def fill(
         self, batches: Iterable[Any], select: Callable[[Any, Any], Any], partition: int

@@ -68,7 +68,10 @@ def evaluate(
     keywords = {"sample_weight": sample_weight, **columns}
     evaluation = Evaluation(template, frame.columns, y, score, keywords)
     # Under their own names, `mapInArrow` would read dots and backticks as syntax.
-    plain = [_plain(name, frame.schema[name].dataType) for name in evaluation.columns]
+    plain = [
+        _plain(name, frame.schema[name].dataType, name in evaluation.exact_columns)
+        for name in evaluation.columns
+    ]
     rows = frame.select(*(column.alias(f"column{at}") for at, column in enumerate(plain)))
     # No RDD is used, since Spark Connect has none.
     states = rows.mapInArrow(partial(_fill, evaluation), _STATES)
@@ -82,14 +85,16 @@ def evaluate(
     return template.empty().merge(*(from_bytes(branch.state) for branch in branches))
 
 
-def _plain(name: str, kind: DataType) -> Column:
+def _plain(name: str, kind: DataType, is_exact: bool) -> Column:
     """The column in a type that Arrow hands to NumPy. Quoted, its name is no expression."""
     column = functions.col("`{}`".format(name.replace("`", "``")))
     if isinstance(kind, VectorUDT):
         return vector_to_array(column)
-    if isinstance(kind, ArrayType) and isinstance(kind.elementType, DecimalType):
-        return column.cast("array<double>")
-    return column.cast("double") if isinstance(kind, DecimalType) else column
+    element = kind.elementType if isinstance(kind, ArrayType) else kind
+    # A double holds 15 digits. Longer decimals are slow to read, and kept only where they must be.
+    if not isinstance(element, DecimalType) or (is_exact and element.precision > 15):
+        return column
+    return column.cast("double" if element is kind else "array<double>")
 
 
 def _fill(evaluation: Evaluation[Filled], batches: Iterable[Any]) -> Iterator[Any]:

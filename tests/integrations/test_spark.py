@@ -126,3 +126,13 @@ def test_the_manual(need, frame):
 
 def test_the_docstrings_examples(need, session):
     run_docstrings(need("streameval.integrations.spark"), spark=session)
+
+
+def test_large_decimal_keys_and_labels_stay_apart(evaluate, session):
+    first, second = 2**63 + 1, 2**63 + 2
+    query = f"SELECT * FROM VALUES ({first}BD, {second}BD), ({second}BD, {second}BD) AS t(y, p)"
+    sliced = evaluate(
+        session.sql(query), se.Sliced(se.ConfusionMatrix()), y="y", score="p", key="y"
+    )
+    accuracies = {key: report.accuracy for key, report in sliced.compute().items()}
+    assert accuracies == {first: 0, second: 1}
