@@ -227,15 +227,17 @@ class Task(Aggregator[State]):
     def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         return read_scores(outputs).reshape(-1, *outputs.row_shape), known
 
-    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
-        """Of rows that count. Gives the labels in the form that a batch holds them."""
-        is_positive, negative = self.binary_labels.read(y, known.negative)
+    def check_labels(
+        self, y: Column, known: KnownLabels, scores: Any = None
+    ) -> tuple[Any, KnownLabels]:
+        """The labels of rows that count, as a batch holds them. Scores help to word an error."""
+        is_positive, negative = self.binary_labels.read(y, known.negative, scores)
         return is_positive, known if negative == known.negative else known._replace(
             negative=negative
         )
 
     def check_lone_labels(self, y: Column, known: KnownLabels) -> KnownLabels:
-        """Of labels that came without outputs. Ignored ones pass."""
+        """Checks labels that came without outputs. Ignored ones pass."""
         if (ignore_label := self.settings["ignore_label"]) is not None:
             y = y.as_cells().keep((~matches(y.values, ignore_label)).nonzero()[0])
         return self.check_labels(y, known)[1]

@@ -13,9 +13,9 @@ from typing import Any, Generic, Literal, Self
 from streameval._accumulators.aggregator import Aggregator, Codec, Keywords
 from streameval._accumulators.buffer import Head, RowBuffer, Snapshot, Step
 from streameval._accumulators.loading import SAVED_KINDS, from_bytes
-from streameval._accumulators.scores import warn
+from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._inputs.batch import Batch
-from streameval._inputs.column import shown
+from streameval._inputs.column import shown, warn
 from streameval._inputs.labels import KnownLabels
 from streameval._reports.sliced import Report
 from streameval._saving.archive import Record, pack_record, write_atomically
@@ -136,7 +136,7 @@ class Accumulator(Generic[Report]):
         head, state = self._buffer.read()
         aggregator = head.aggregator
         if (warning := aggregator.warning(state)) is not None:
-            warn(warning)
+            warn(warning, ScoreScaleWarning)
         report: Report = aggregator.report(state)
         return report
 

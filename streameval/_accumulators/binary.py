@@ -12,7 +12,8 @@ from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._accumulators.scores import ScoredTask, read_binary_arguments
 from streameval._inputs.arrays import EVENT_LABELS, EVENT_NUMBERS, short_list
 from streameval._inputs.batch import Batch, Event, PackedRows, Rows, counted_rows, pack_scores
-from streameval._inputs.column import Column
+from streameval._inputs.classes import looks_one_hot
+from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
 from streameval._inputs.numbers import plain_weight, read_scores, to_float
 from streameval._reports.binary import BinaryReport
@@ -51,7 +52,13 @@ class BinaryTask(ScoredTask[BinaryState]):
         )
         labels, scores, weights = counted_rows(labels, scores, weight, self.ignore_label)
         checked_scores = read_scores(scores)
-        is_positive, known = self.check_labels(labels, known)
+        is_positive, known = self.check_labels(labels, known, checked_scores)
+        if len(labels.shape) > 1 and looks_one_hot(labels, is_positive, checked_scores):
+            warn(
+                f"y has shape {labels.shape} and looks one-hot, but every cell counts as a row of "
+                "its own. Pass the positive class's column of each, such as y[:, 1] and "
+                "score[:, 1], or use MulticlassMetrics. If cells are meant, flatten both."
+            )
         return Checked(Batch(is_positive, checked_scores, weights), known, labels)
 
     def check_plain(
@@ -131,7 +138,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         return BinaryReport(state, self.threshold, self.logits)
 
     def warning(self, state: Any) -> str | None:
-        return self.warning_about([state]) if state.is_off_scale else None
+        return self.warning_about([state]) if state.is_off_scale is self.suspect else None
 
     def unsorted(self, state: BinaryState) -> Iterable[Lazy[Any]]:
         return (state.scores,)

@@ -9,8 +9,8 @@ from streameval._inputs import classes as inputs
 from streameval._inputs.arrays import EVENT_LABELS, to_numpy
 from streameval._inputs.batch import Batch, Event, Rows, Values, counted_rows
 from streameval._inputs.class_index import ClassIndex, DeclaredClasses, FoundClasses
-from streameval._inputs.classes import read_classes
-from streameval._inputs.column import Column
+from streameval._inputs.classes import looks_one_hot, read_classes
+from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import KnownLabels, Label, read_label_setting
 from streameval._inputs.numbers import plain_weight
 from streameval._reports.matrix import ConfusionReport
@@ -52,6 +52,11 @@ class ConfusionTask(Task[MatrixCounts]):
         )
         true_keys, known = self.classes.read(labels, known)
         predicted_keys, known = self.classes.read(predicted, known)
+        if len(labels.shape) > 1 and looks_one_hot(labels, labels.values, predicted.values):
+            warn(
+                f"y has shape {labels.shape} and looks one-hot, but every cell counts as a row of "
+                "its own. Pass the argmax of y and of pred. If cells are meant, flatten both."
+            )
         return Checked(Batch(true_keys, predicted_keys, weights), known, labels)
 
     def check_plain(
@@ -83,7 +88,9 @@ class ConfusionTask(Task[MatrixCounts]):
     def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         return outputs.values, self.classes.read(outputs, known)[1]
 
-    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
+    def check_labels(
+        self, y: Column, known: KnownLabels, scores: Any = None
+    ) -> tuple[Any, KnownLabels]:
         return self.classes.read(y, known)
 
     def empty(self) -> MatrixCounts:

@@ -92,7 +92,9 @@ class MulticlassTask(ColumnTask[MulticlassState]):
                 )
         return scores, known
 
-    def check_labels(self, y: Column, known: KnownLabels) -> tuple[Any, KnownLabels]:
+    def check_labels(
+        self, y: Column, known: KnownLabels, scores: Any = None
+    ) -> tuple[Any, KnownLabels]:
         return self._classes.read(y, known)
 
     def empty(self) -> MulticlassState:
@@ -108,11 +110,13 @@ class MulticlassTask(ColumnTask[MulticlassState]):
             ranks = np.searchsorted(self._top_k, ahead, "right")
             outcomes = outcomes + np.bincount(ranks, weights, len(outcomes))
             if self.logits:
+                is_off_scale = self.leaves_scale(is_off_scale, scores)
                 scores = log_odds(scores, predicted)
             if ignored is not None:
                 scores, truth = np.delete(scores, ignored, axis=1), truth - (truth > ignored)
             block = Block.of(scores, truth, weights)
-            is_off_scale = self.leaves_scale(is_off_scale, block.scores)
+            if not self.logits:
+                is_off_scale = self.leaves_scale(is_off_scale, block.scores)
             columns = columns.with_block(block, self.threshold if self._counts_columns else None)
         matrix = matrix.with_rows(batch.y, np.concatenate(predictions), batch.weights)
         return MulticlassState(matrix, columns, outcomes, is_off_scale)
@@ -158,6 +162,8 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         matrix = decode_matrix(fields, arrays, self._classes)
         self._require_consistent(decoded, matrix, outcomes)
         columns = self._columns_of(decoded, self._counts_columns)
+        # Saved log-odds no longer show where the logits lay, so they earn no warning.
+        is_off_scale |= self.logits and rows > 0
         return MulticlassState(matrix, columns, outcomes, is_off_scale), KnownLabels()
 
     def _require_consistent(

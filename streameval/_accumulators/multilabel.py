@@ -75,7 +75,7 @@ class MultilabelTask(ColumnTask[MultilabelState]):
             return values.reshape(-1, rows.width)
 
         outputs = as_grid(read_scores(scores), 0)
-        is_positive, known = self.check_labels(labels, known)
+        is_positive, known = self.check_labels(labels, known, outputs)
         marks = as_grid(is_positive.view(np.uint8), IGNORED)
         return Checked(Batch(marks, outputs, weights), known, rows)
 

@@ -1,7 +1,5 @@
 """What the tasks with scores have in common: a threshold, a check of scale, and columns."""
 
-import sys
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,11 +17,15 @@ from streameval._state.histogram import SortedRows, same_scores
 from streameval._state.lazy import Lazy
 from streameval._state.sorting import Scores
 
-_READING_LAYERS = ("streameval._accumulators", "streameval._monitoring")
+# Real logits are unlikely to stay within [0, 1] for this many rows.
+ENOUGH_ROWS = 100
 
 
 class ScoreScaleWarning(UserWarning):
-    """Scores lie outside [0, 1], but neither `logits` nor `threshold` says what they are.
+    """The scores do not look like what the settings say they are.
+
+    Either some lie outside [0, 1] and neither `logits` nor `threshold` was given, or they are
+    declared as logits and 100 rows or more all lie within [0, 1].
 
     Examples:
         >>> import warnings, streameval as se
@@ -33,14 +35,6 @@ class ScoreScaleWarning(UserWarning):
         ...     metrics.compute().recall
         1.0
     """
-
-
-def warn(message: str, category: type[Warning] = ScoreScaleWarning) -> None:
-    """Points at the user's line, however many wrappers lie between."""
-    level = 1
-    while sys._getframe(level - 1).f_globals.get("__package__", "") in _READING_LAYERS:
-        level += 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 class ScoredTask(Task[State]):
@@ -61,16 +55,25 @@ class ScoredTask(Task[State]):
         self.threshold: float = (0.0 if self.logits else 0.5) if given is None else given
         defaults = {"threshold": self.threshold, "pos_label": 1}
         self.settings = {k: defaults.get(k) if v is None else v for k, v in arguments.items()}
-        # A threshold that was given says what the scores' units are.
-        self._watches_scale = given is None and not self.logits
+        # This is the value of `is_off_scale` that earns a warning, if any does. Without logits, a
+        # threshold that was given says what the scores' units are.
+        self.suspect = False if self.logits else (True if given is None else None)
 
     def leaves_scale(self, was_off_scale: bool, scores: Scores) -> bool:
         """Whether a score lies outside [0, 1]. It looks only if the answer can be of use."""
-        return was_off_scale or (self._watches_scale and are_off_scale(scores))
+        return was_off_scale or (self.suspect is not None and are_off_scale(scores))
 
     def warning_about(self, states: Iterable[Any]) -> str | None:
-        if self._watches_scale and any(state.is_off_scale for state in states):
+        parts = list(states)
+        if any(part.is_off_scale for part in parts) is not self.suspect:
+            return None
+        if self.suspect:
             return f"some scores lie outside [0, 1], {self._OFF_SCALE_REMEDY}"
+        if sum(part.rows for part in parts) >= ENOUGH_ROWS:
+            return (
+                "every score lies within [0, 1], so they look like probabilities and not like "
+                "logits. If they are, leave out logits=True, or most results will be wrong."
+            )
         return None
 
 

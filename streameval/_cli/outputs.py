@@ -16,6 +16,7 @@ from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.requirements import Requirement
 from streameval._saving.archive import write_atomically
 
+_NO_LOGITS = "Every score lies within [0, 1]. Leave out --logits if they are probabilities."
 _OFF_SCALE = (
     "Some scores lie outside [0, 1]. Pass --logits if they are logits, or with one score column "
     "--threshold in their own units."
@@ -28,7 +29,9 @@ def report_of(accumulator: Any) -> tuple[Any, list[str]]:
         record=True, action="always", category=ScoreScaleWarning
     ) as caught:
         report = accumulator.compute()
-    return report, [_OFF_SCALE] * any(found.category is ScoreScaleWarning for found in caught)
+    if not any(found.category is ScoreScaleWarning for found in caught):
+        return report, []
+    return report, [_NO_LOGITS if accumulator._codec.task.logits else _OFF_SCALE]
 
 
 def require_writable(option: str, path: str, inputs: Sequence[str]) -> None:

@@ -1,15 +1,22 @@
 """The classes or labels that a task declares, and arguments that have one entry for each."""
 
+import math
 from collections.abc import Mapping, Sequence, Set
+from itertools import count
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streameval._inputs.arrays import to_plain
-from streameval._inputs.column import Column, shown
+from streameval._inputs.column import Column, shown, warn
 from streameval._inputs.labels import Label, mixing_problem, to_label
 
 # A count stands for the names 0, 1, 2, ...
 Declared: TypeAlias = int | tuple[Label, ...]
 MAX_CLASSES = 1 << 22
+# By chance, this many pairs of labels would all be one-hot less than once in a million times.
+ENOUGH_PAIRS = 20
 
 
 def read_classes(name: str, value: Any, fewest: int) -> Declared:
@@ -56,11 +63,54 @@ def read_class_axis(name: str, value: Any, declared: Declared) -> Column:
             f"{name} has shape {column.shape}, but its last axis must have one entry for each "
             f"of the {width} classes or labels. Move that axis last, and pass y before score."
         )
-    # Columns are read by position, so refuse a frame whose headings show that to be wrong.
-    headings = getattr(value, "column_names", None) or getattr(value, "columns", None)
-    if headings is not None and list(headings) != list(names) and set(headings) == set(names):
-        raise ValueError(
-            f"{name} has the columns {shown(list(headings))}, but the declared order is "
-            f"{shown(list(names))}. Select the columns in that order."
-        )
+    if (headings := _headings(value, column.shape)) is not None:
+        column = _in_declared_order(column, headings, names, is_frame=not hasattr(value, "dtype"))
     return column._replace(width=width, has_class_axis=True)
+
+
+def _headings(value: Any, shape: tuple[int, ...]) -> list[Any] | None:
+    """The names that a data frame, a Polars struct or one row of pandas gives its last axis."""
+    if (found := getattr(value, "column_names", None)) is None:
+        found = getattr(value, "columns", None)
+    if found is None and (fields := getattr(getattr(value, "dtype", None), "fields", None)):
+        found = [getattr(field, "name", field) for field in fields]
+    if found is None and len(shape) == 1 and hasattr(value, "iloc"):
+        found = value.index
+    return None if found is None else list(found)
+
+
+def _in_declared_order(
+    column: Column, headings: list[Any], names: Sequence[Label], is_frame: bool
+) -> Column:
+    """Entries are read by position, unless their headings are the classes in another order."""
+    given, wanted = list(map(str, headings)), list(map(str, names))
+    if given == wanted or sorted(given) != sorted(wanted):
+        return column
+    problem = (
+        f"{column.name} has the columns {shown(headings)}, but the declared order is "
+        f"{shown(list(names))}. Select the columns in that order."
+    )
+    if is_frame and set(headings) == set(names):
+        raise ValueError(problem)
+    warn(f"{problem} They were matched by name.")
+    places = dict(zip(given, count()))
+    order = [places[name] for name in wanted]
+    return column._replace(values=column.values.reshape(-1, len(order))[:, order].reshape(-1))
+
+
+def looks_one_hot(y: Column, labels: NDArray[Any], outputs: NDArray[Any]) -> bool:
+    """Whether a task with no class axis was given one-hot labels, with an output for each class."""
+    width = y.shape[-1]
+    if width < 2 or len(labels) != math.prod(y.shape) or not len(labels):
+        return False
+    if labels.dtype.kind not in "biuf" or outputs.dtype.kind not in "biuf":
+        return False
+    rows = labels.reshape(-1, width)
+    # Most batches that are not one-hot already show it in their first row.
+    for part in (rows[:1], rows):
+        if not ((np.count_nonzero(part, axis=1) == 1) & (part.max(axis=1) == 1)).all():
+            return False
+    # One positive among several candidates is common too, so the outputs must agree.
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums_to_one = (abs(outputs.reshape(-1, width).sum(1) - 1.0) < 0.02).all()
+    return bool(sums_to_one) or (width == 2 and len(rows) >= ENOUGH_PAIRS)

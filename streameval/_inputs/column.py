@@ -2,6 +2,8 @@
 
 import math
 import reprlib
+import sys
+import warnings
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -100,3 +102,11 @@ class Column(NamedTuple):
             kind = TypeError
         place = f"{self.name}[{index}]" if index else self.name
         raise kind(f"{place} is {shown(value)}: {problem}")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Points at the user's line, however many of the library's own calls lie between."""
+    level = 1
+    while str(sys._getframe(level - 1).f_globals.get("__package__")).startswith("streameval._"):
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

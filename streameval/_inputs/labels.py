@@ -102,17 +102,19 @@ class BinaryLabels(NamedTuple):
     is_declared: bool  # Without `pos_label`, only 0 and -1 can be the negative.
     is_multilabel: bool = False  # Then there is no `pos_label` for a message to point to.
 
-    def read(self, y: Column, negative: Label | None) -> tuple[NDArray[np.bool_], Label | None]:
+    def read(
+        self, y: Column, negative: Label | None, scores: Any = None
+    ) -> tuple[NDArray[np.bool_], Label | None]:
         """Which rows are positive, and the negative label, given the one seen so far."""
         is_positive = matches(y.values, self.positive)
         others = len(is_positive) - np.count_nonzero(is_positive)
         if not others:
             return is_positive, negative
         if negative is None:
-            negative = self._admit(y, int(is_positive.argmin()), None)
+            negative = self._admit(y, int(is_positive.argmin()), None, scores)
         is_negative = matches(y.values, negative)
         if np.count_nonzero(is_negative) < others:
-            self._admit(y, int((is_positive | is_negative).argmin()), negative)
+            self._admit(y, int((is_positive | is_negative).argmin()), negative, scores)
         return is_positive, negative
 
     def shared_negative(self, negatives: Sequence[Label | None]) -> Label | None:
@@ -136,9 +138,21 @@ class BinaryLabels(NamedTuple):
     def _third_beside(self, negative: Label) -> str:
         return f"a third label, beside {shown(self.positive)} (positive) and {shown(negative)}"
 
-    def _admit(self, y: Column, row: int, negative: Label | None) -> Label:
+    def _admit(self, y: Column, row: int, negative: Label | None, scores: Any) -> Label:
         """The label in this row, if it can become the negative one. Otherwise say why not."""
         label = label_at(y, row)
+        # If the scores all look like labels, the two arguments were swapped instead.
+        if (
+            (negative is not None or not self.is_declared)
+            and isinstance(label, float)
+            and 0 < label < 1
+            and (scores is None or not np.isin(scores, (-1, 0, 1)).all())
+        ):
+            y.refuse(
+                row,
+                "it looks like a soft label. Give its score as two weighted rows: a positive with "
+                f"sample_weight={label:g}, and a negative with sample_weight={1 - label:g}.",
+            )
         if self.is_multilabel and (label not in (0, -1) or negative is not None):
             y.refuse(
                 row,

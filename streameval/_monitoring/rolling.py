@@ -173,7 +173,9 @@ class LastRows(Wrapper[RollingState]):
     def warning(self, state: RollingState) -> str | None:
         if not self._sliders:
             return self.inner.warning(state.summary())
-        return self.inner.warning(state) if state.stop < state.off_scale_until else None
+        binary = self._binary
+        is_suspect = binary and (state.stop < state.off_scale_until) is binary.suspect
+        return self.inner.warning(state) if is_suspect else None
 
     def parts(self, state: RollingState) -> Iterable[Any]:
         """It holds rows, and no states."""

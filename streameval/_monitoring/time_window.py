@@ -8,8 +8,9 @@ import numpy as np
 
 from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import Accumulator
-from streameval._accumulators.scores import warn
+from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._inputs.batch import Batch, Event
+from streameval._inputs.column import warn
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.times import (
     EARLIEST,
@@ -342,7 +343,7 @@ class TimeWindow(WrapperAccumulator[Report], runs=Panes):
         numbers, inner = panes.covered(state, _given_time(now)), panes.inner
         covered = {number: pane for number, pane in state.panes.items() if number in numbers}
         if warning := panes.warning(state._replace(panes=covered)):
-            warn(warning)
+            warn(warning, ScoreScaleWarning)
         reports = {number: inner.report(pane) for number, pane in covered.items()}
         empty = inner.report(inner.empty())
         return [Pane(to_seconds(n * panes.step), reports.get(n, empty)) for n in numbers]
@@ -366,7 +367,7 @@ class TimeWindow(WrapperAccumulator[Report], runs=Panes):
 def _report_at(panes: Panes, state: WindowState, now: int | None) -> Any:
     window = panes.window(state, now)
     if warning := panes.inner.warning(window):
-        warn(warning)
+        warn(warning, ScoreScaleWarning)
     return panes.inner.report(window)
 
 

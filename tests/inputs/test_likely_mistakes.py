@@ -1,0 +1,113 @@
+"""Inputs that are accepted, but probably do not mean what they say, come with the remedy."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import streameval as se
+from tests.streams import updated
+
+Y, SCORE = np.array([0, 1, 0, 1, 1]), np.array([0.2, 0.3, 0.6, 0.7, 0.9])
+ONE_HOT, SOFTMAX = np.eye(2, dtype=int)[Y], np.column_stack([1 - SCORE, SCORE])
+WRAPPERS = [
+    (lambda inner: inner, {}),
+    (partial(se.Rolling, size=500), {}),
+    (lambda inner: se.TimeWindow(se.Sliced(inner), "1h", "1m"), {"key": "FR"}),
+]
+every_wrapper = pytest.mark.parametrize(("wrap", "columns"), WRAPPERS)
+
+
+def overall(accumulator):
+    report = accumulator.compute()
+    return getattr(report, "overall", report)
+
+
+@every_wrapper
+def test_one_hot_labels_with_a_softmax(wrap, columns):
+    with pytest.warns(UserWarning, match=r"one-hot.*y\[:, 1\] and score\[:, 1\]") as caught:
+        report = overall(updated(wrap(se.BinaryMetrics()), ONE_HOT, SOFTMAX, **columns))
+    assert (report.n, len(caught)) == (10, 1)
+    assert caught[0].filename.endswith("streams.py")
+    report = overall(updated(wrap(se.BinaryMetrics()), ONE_HOT[:, 1], SOFTMAX[:, 1], **columns))
+    assert (report.n, report.roc_auc) == (5, 5 / 6)
+
+
+def test_one_hot_labels_with_two_columns_of_logits():
+    with pytest.warns(UserWarning, match="one-hot"):
+        se.BinaryMetrics(logits=True).update(*(np.tile(a, (4, 1)) for a in (ONE_HOT, SOFTMAX * 9)))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_hot_rows_in_a_confusion_matrix(classes):
+    with pytest.warns(UserWarning, match="one-hot.*argmax"):
+        matrix = updated(se.ConfusionMatrix(), np.eye(classes)[Y], np.eye(classes)[Y[::-1]])
+    assert matrix.compute().n == 5 * classes
+
+
+def test_other_grids_pass_in_silence():
+    rng, matrix, metrics = np.random.default_rng(0), se.ConfusionMatrix(), se.BinaryMetrics()
+    masks = rng.integers(2, size=(2, 50, 2))
+    matrix.update(*masks)
+    matrix.update(ONE_HOT.ravel(), ONE_HOT.ravel())
+    metrics.update(masks[0], rng.dirichlet([1, 1], 50))
+    metrics.update(np.eye(10, dtype=int)[rng.integers(10, size=50)], rng.random((50, 10)))
+    assert (matrix.compute().n, metrics.compute().n) == (110, 600)
+
+
+def test_a_warning_that_is_an_error_adds_no_row():
+    metrics = se.BinaryMetrics()
+    with pytest.raises(UserWarning):
+        metrics.update(ONE_HOT, SOFTMAX)
+    assert metrics == metrics.empty()
+
+
+@every_wrapper
+@pytest.mark.parametrize(
+    ("template", "y", "score"),
+    [
+        (se.BinaryMetrics(logits=True), Y, SCORE),
+        (se.BinaryMetrics(logits=True, threshold=0.5, max_bins=16), Y, SCORE),
+        (se.MulticlassMetrics(2, logits=True), Y, SOFTMAX),
+        (se.MultilabelMetrics(2, logits=True), ONE_HOT, SOFTMAX),
+    ],
+)
+def test_probabilities_given_as_logits(wrap, columns, template, y, score):
+    accumulator = wrap(template.empty())
+    for _ in range(20):
+        assert accumulator.compute().n < 100  # These are too few to be sure.
+        accumulator.update(y, score, **columns)
+    with pytest.warns(se.ScoreScaleWarning, match="leave out logits=True") as caught:
+        accumulator.compute()
+    assert [warning.filename for warning in caught] == [__file__]
+    accumulator.update(y, score - 0.5, **columns)
+    assert se.from_bytes(accumulator.to_bytes()).compute().n == accumulator.compute().n == 105
+
+
+def test_entries_named_in_another_order_are_matched_by_name(need):
+    pd, pl, pa = map(need, ("pandas", "polars", "pyarrow"))
+    named, numbered = {"dog": [0.1, 0.8], "cat": [0.9, 0.2]}, {"1": [0.1, 0.8], "0": [0.9, 0.2]}
+    for classes, y, score in [
+        (["cat", "dog"], ["cat", "dog"], pl.DataFrame(named).to_struct()),
+        (["cat", "dog"], "cat", pd.DataFrame(named).iloc[0]),
+        *((2, [0, 1], frame(numbered)) for frame in (pd.DataFrame, pl.DataFrame, pa.table)),
+    ]:
+        with pytest.warns(UserWarning, match="Select the columns in that order"):
+            assert updated(se.MulticlassMetrics(classes), y, score).compute().accuracy == 1
+    in_order = pl.DataFrame(named).select("cat", "dog").to_struct()
+    metrics = updated(se.MulticlassMetrics(["cat", "dog"]), ["cat", "dog"], in_order)
+    assert metrics.compute().accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("accumulator", "y", "score"),
+    [
+        (se.BinaryMetrics(), 0.25, 0.7),
+        (se.BinaryMetrics(pos_label=1), [0, 1, 0.25], [0.1, 0.9, 0.7]),
+        (se.MultilabelMetrics(2), [1, 0.25], [0.9, 0.7]),
+    ],
+)
+def test_a_soft_label_is_pointed_to_two_weighted_rows(accumulator, y, score):
+    with pytest.raises(ValueError, match=r"two weighted rows.*0\.25.*0\.75") as caught:
+        accumulator.update(y, score)
+    assert "before score" not in str(caught.value)
