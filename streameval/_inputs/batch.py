@@ -17,7 +17,7 @@ from streameval._inputs.labels import Label, matches
 from streameval._inputs.numbers import read_weights
 
 # One row, with the fields of a `Batch` in the same order. Its weight is never None.
-Event: TypeAlias = tuple[Any, Any, float, Label | None, int | None]
+Event: TypeAlias = tuple[Any, Any, float, Label | None, Any]
 Weights: TypeAlias = NDArray[np.float64] | None
 
 # An event takes its tuple, its score and a list's pointer.

@@ -42,8 +42,7 @@ def event_time(value: Any, max_future: int | None) -> int | None:
     if type(value) is CheckedTimes:
         return value.micros if type(value.micros) is int else None
     micros = plain_time(float(value) if type(value) is np.float64 else value)
-    limit = LATEST if max_future is None else clock() + max_future
-    return micros if EARLIEST <= micros <= limit else None
+    return micros if EARLIEST <= micros <= latest_allowed(max_future) else None
 
 
 def read_row_times(value: Any, rows: Column, max_future: int | None) -> Times:
@@ -58,6 +57,10 @@ def read_row_times(value: Any, rows: Column, max_future: int | None) -> Times:
 
 def clock() -> int:
     return plain_time(time.time())
+
+
+def latest_allowed(max_future: int | None) -> int:
+    return LATEST if max_future is None else min(LATEST, clock() + max_future)
 
 
 def to_seconds(micros: int) -> float:
@@ -89,8 +92,7 @@ def time_column(name: str, value: Any) -> Column:
 
 def read_times(column: Column, max_future: int | None = None) -> Times:
     times = _as_micros(column.values)
-    now = clock()
-    limit = LATEST if max_future is None else min(LATEST, now + max_future)
+    limit = latest_allowed(max_future)
     if not len(times) or (times.min() >= EARLIEST and times.max() <= limit):
         return times
     at = int(((times < EARLIEST) | (times > limit)).argmax())
@@ -98,7 +100,7 @@ def read_times(column: Column, max_future: int | None = None) -> Times:
         column.refuse(
             at,
             f"that is {format_time(times.item(at))}, more than max_future "
-            f"({to_seconds(max_future)} s) past the clock's {format_time(now)}. Check its unit "
+            f"({to_seconds(max_future)} s) past the clock's {format_time(clock())}. Check its unit "
             "and time zone, or pass max_future=None in a simulation.",
         )
     column.refuse(

@@ -10,7 +10,15 @@ from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
-from streameval._inputs.times import SECOND, Duration, read_duration, read_time, to_seconds
+from streameval._inputs.times import (
+    LATEST,
+    SECOND,
+    Duration,
+    latest_allowed,
+    read_duration,
+    read_time,
+    to_seconds,
+)
 from streameval._monitoring.join_events import JoinEvents, as_update, read_labels, read_predictions
 from streameval._monitoring.matching import NO_TIME, JoinStats, Matcher, Matching
 from streameval._monitoring.saved_matching import decode_matching, encode_matching
@@ -142,11 +150,17 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         matcher = Matcher(*self._codec.limits, matching, known)
         return [*self._fed._restoring(fed), partial(setattr, self, "_matcher", matcher)]
 
-    def _matching(self, read: Callable[..., JoinEvents], add: Any, *arguments: Any) -> list[Step]:
-        """Checks events with `read`, and passes them to the matcher's method `add`."""
+    def _matching(
+        self, read: Callable[..., JoinEvents], add: Any, allowed: int, *arguments: Any
+    ) -> list[Step]:
+        """Checks events with `read`, and passes them to the matcher's method `add`.
+
+        The stream's time is first set back if it is past `allowed`.
+        """
         matcher, fed = self._matcher.whole(), self._fed
         before = JoinEvents((), self._known(), matcher.committed.example_id)
         events, known, example_id = read(fed._codec, before, *arguments)
+        matcher = matcher.set_back(allowed)
         matcher.begin()
         matches = add(matcher, events)
         return [
@@ -186,7 +200,11 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.stats.pending
             1
         """
-        arguments = id, score, time, sample_weight, columns
+        # Without `max_future`, the stream follows the clock only if it takes its times from it.
+        max_future = self._fed._codec.max_future
+        if max_future is None and time is None:
+            max_future = self._matcher.max_wait
+        arguments = latest_allowed(max_future), id, score, time, sample_weight, columns
         self._change(self._matching, read_predictions, Matcher.add_predictions, *arguments)
 
     def label(self, id: Any, y: Any, *, time: Any = None) -> None:
@@ -212,7 +230,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.compute().tp
             1
         """
-        self._change(self._matching, read_labels, Matcher.add_labels, id, y, time)
+        self._change(self._matching, read_labels, Matcher.add_labels, LATEST, id, y, time)
 
     def advance(self, now: Any) -> None:
         """Moves the stream's time on, so that overdue events expire.
@@ -235,7 +253,9 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             1
         """
         micros = read_time("now", now)
-        self._change(self._matching, lambda _, before: before, lambda m, _: m.advance(micros))
+        self._change(
+            self._matching, lambda _, before: before, lambda m, _: m.advance(micros), LATEST
+        )
 
     def compute(self, now: Any = None) -> Report:
         """The report of the accumulator that it feeds.

@@ -3,14 +3,14 @@
 import math
 import sys
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from sortedcontainers import SortedList
 
 from streameval._inputs.labels import KnownLabels, Label
-from streameval._inputs.times import EARLIEST
+from streameval._inputs.times import EARLIEST, SECOND
 from streameval._metrics.counts import ratio
 
 # An entry has a time, its place in the order of arrival, and an id. Then come a prediction's
@@ -152,6 +152,29 @@ class Matcher:
         if self._begun_at is not self.committed:
             return self
         return Matcher(self._max_wait, self._max_pending, self.snapshot(), self.committed.known)
+
+    @property
+    def max_wait(self) -> int:
+        return self._max_wait
+
+    def set_back(self, allowed: int) -> "Matcher":
+        """This matcher, or if it is past that time, a new one that has given up all later events.
+
+        Otherwise, after a clock that ran ahead, every prediction would expire as it came.
+        """
+        if self._now - SECOND <= allowed:
+            return self
+        _, counts, all_predictions, all_labels, ids, times = self.snapshot()
+        predictions = [entry for entry in all_predictions if entry[0] <= allowed]
+        labels = [entry for entry in all_labels if entry[0] <= allowed]
+        counts = counts._replace(
+            expired=counts.expired + len(all_predictions) - len(predictions),
+            abandoned_labels=counts.abandoned_labels + len(all_labels) - len(labels),
+        )
+        kept = bisect_right(times, allowed)
+        now = max([NO_TIME, *times[:kept], *(entry[0] for entry in (*predictions, *labels))])
+        matching = Matching(now, counts, predictions, labels, ids[:kept], times[:kept])
+        return Matcher(self._max_wait, self._max_pending, matching, self.committed.known)
 
     def snapshot(self) -> Matching:
         commit = self.committed

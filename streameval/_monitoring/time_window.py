@@ -17,8 +17,10 @@ from streameval._inputs.times import (
     LATEST,
     SECOND,
     Duration,
+    Times,
     event_time,
     format_time,
+    latest_allowed,
     read_duration,
     read_row_times,
     read_time,
@@ -57,10 +59,16 @@ class WindowState(NamedTuple):
     latest: int | None = None  # This is the latest time seen.
     dropped: int | None = None  # This is the newest pane whose rows are no longer held.
     late: int = 0
+    # These are the panes that were given up when the clock was set back, and the time until
+    # which they are remembered. They are never saved.
+    set_aside: "tuple[WindowState, int] | None" = None
 
 
 class Panes(Wrapper[WindowState]):
-    """Times and durations are in microseconds here."""
+    """Times and durations are in microseconds here.
+
+    A checked row's time is a pair: its own, and the latest that the clock allowed when it came.
+    """
 
     name, level = "TimeWindow", WINDOW
 
@@ -72,6 +80,8 @@ class Panes(Wrapper[WindowState]):
             for name in ("span", "step", "delay", "max_future")
         )
         self._count = span // self.step
+        # A clock that is set back by less than this does no harm.
+        self._slack = max(self.step, SECOND)
 
     def shown_arguments(self) -> dict[str, Any]:
         return self.arguments
@@ -81,7 +91,8 @@ class Panes(Wrapper[WindowState]):
     ) -> Checked:
         batch, known, rows = self.inner.check(y, output, weight, columns, known)
         times = read_row_times(columns.get("time"), rows, self.max_future)
-        return Checked(batch._replace(times=times), known, rows)
+        stamped = np.column_stack((times, np.full(len(times), latest_allowed(self.max_future))))
+        return Checked(batch._replace(times=stamped), known, rows)
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
@@ -91,18 +102,49 @@ class Panes(Wrapper[WindowState]):
             return None
         time = event_time(columns.get("time"), self.max_future)
         y, output, weight, key, _ = event
-        return None if time is None else (y, output, weight, key, time)
+        if time is None:
+            return None
+        return y, output, weight, key, (time, latest_allowed(self.max_future))
 
     def empty(self) -> WindowState:
         return WindowState({}, _LastMerge())
 
     def add(self, state: WindowState, batch: Batch) -> WindowState:
-        assert batch.times is not None
-        # Each row is judged by the latest time as it came, so that batching never changes `late`.
-        latest = np.maximum.accumulate(batch.times)
-        if state.latest is not None:
-            np.maximum(latest, state.latest, out=latest)
-        numbers = batch.times // self.step
+        while True:
+            times, allowed = cast(Times, batch.times).T
+            # Each row is judged by the latest time as it came, so batching never changes `late`.
+            latest = np.maximum.accumulate(times)
+            if state.latest is not None:
+                np.maximum(latest, state.latest, out=latest)
+            # The window lies ahead of the clock of these rows, so that clock has been set back.
+            turns = is_set_back = (latest - self._slack > allowed) & (times <= allowed)
+            if state.set_aside is not None:
+                turns = turns | (allowed >= cast(int, state.set_aside[0].latest))
+            if not turns.any():
+                return self._filed(state, batch, times, latest)
+            if at := int(turns.argmax()):
+                state = self._filed(state, batch.cut(0, at), times[:at], latest[:at])
+            if is_set_back[at]:
+                state = self._set_back(state, allowed.item(at), [times.item(at)])
+            elif state.set_aside is not None:  # It was the earlier time that was wrong.
+                state = self._merged([state, state.set_aside[0]])
+            batch = batch.cut(at, batch.rows)
+
+    def _set_back(self, state: WindowState, allowed: int, coming: Sequence[int]) -> WindowState:
+        """Gives up the panes past the time allowed, and counts their rows as late."""
+        kept = {n: pane for n, pane in state.panes.items() if n * self.step <= allowed}
+        ahead = {n: pane for n, pane in state.panes.items() if n not in kept}
+        rows = sum(pane.rows for pane in ahead.values())
+        latest = max([*coming, *(number * self.step for number in kept)], default=None)
+        dropped = None
+        if latest is not None and state.dropped is not None:
+            dropped = min(state.dropped, self._first_kept(latest) - 1)
+        aside = WindowState(ahead, _LastMerge(), state.latest, state.dropped, -rows)
+        until = allowed + self._count * self.step
+        return WindowState(kept, _LastMerge(), latest, dropped, state.late + rows, (aside, until))
+
+    def _filed(self, state: WindowState, batch: Batch, times: Times, latest: Times) -> WindowState:
+        numbers = times // self.step
         late = state.late + int(np.count_nonzero(numbers < self._first_covered(latest)))
         batch, dropped, first = batch._replace(times=None), None, self._first_kept(latest.item(-1))
         if (is_kept := numbers >= first).all():
@@ -113,10 +155,25 @@ class Panes(Wrapper[WindowState]):
         panes, inner = dict(state.panes), self.inner
         for offset, rows in batch.split(numbers - first) if batch.rows else ():
             panes[first + offset] = inner.add(panes.get(first + offset) or inner.empty(), rows)
-        grown = WindowState(panes, state.last_merge, latest.item(-1), state.dropped, late)
+        grown = state._replace(panes=panes, latest=latest.item(-1), late=late)
+        if state.set_aside is not None and latest.item(-1) > state.set_aside[1]:
+            grown = grown._replace(set_aside=None)
         return self._pruned(grown, [dropped])
 
     def merge(self, states: Sequence[WindowState]) -> WindowState:
+        """A part whose clock ran ahead must not push the other parts' rows out of the window."""
+        allowed = latest_allowed(self.max_future)
+        ends = [state.latest for state in states if state.latest is not None]
+        if ends and min(ends) <= allowed:
+            states = [
+                self._set_back(state, allowed, ())
+                if (state.latest or 0) - self._slack > allowed
+                else state
+                for state in states
+            ]
+        return self._merged(states)
+
+    def _merged(self, states: Sequence[WindowState]) -> WindowState:
         latest = max((part.latest for part in states if part.latest is not None), default=None)
         groups: dict[int, list[Any]] = {}
         for state in states:
@@ -184,7 +241,8 @@ class Panes(Wrapper[WindowState]):
     def nbytes(self, state: WindowState) -> int:
         last_panes, merged = state.last_merge.held
         held = {id(part): part for part in (*state.panes.values(), *last_panes, merged) if part}
-        return sum(map(self.inner.nbytes, held.values()))
+        aside = 0 if state.set_aside is None else self.nbytes(state.set_aside[0])
+        return aside + sum(map(self.inner.nbytes, held.values()))
 
     def fullness(self, state: WindowState) -> float:
         return max(map(self.inner.fullness, state.panes.values()), default=0.0)
@@ -287,7 +345,7 @@ class TimeWindow(WrapperAccumulator[Report], runs=Panes):
 
     @property
     def late(self) -> int:
-        """The rows that were too old for the window when they came."""
+        """The rows that came too late for the window, or were given up as the clock went back."""
         return self._held()[1].late
 
     def compute(self, now: Any = None) -> Report:
