@@ -26,6 +26,11 @@ class Frozen:
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"cannot delete {name!r}: a report is immutable.")
 
+    def __dir__(self) -> list[str]:
+        return [
+            name for name in super().__dir__() if name in self.__dict__ or hasattr(type(self), name)
+        ]
+
 
 if TYPE_CHECKING:
     from functools import cached_property
@@ -148,6 +153,40 @@ METRICS = (
 # Under `max_bins` these are estimates, and each has an attribute with its bounds.
 BOUNDED = tuple(metric.key for metric in METRICS if metric.group in ("ranking", "slices"))
 AVERAGES = ("macro", "micro", "weighted")
+
+
+class _Signpost:
+    """Stands under a name that a view may lack, and says what to read instead.
+
+    A `__getattr__` could do the same, but would slow down every attribute of every view.
+    """
+
+    def __init__(self, name: str, key: str) -> None:
+        self._name, self._key = name, key
+
+    def __get__(self, view: Any, owner: type) -> NoReturn:
+        problem = f"{owner.__name__!r} object has no attribute {self._name!r}"
+        raise AttributeError(problem if view is None else f"{problem}. {self._remedy(view)}")
+
+    def _remedy(self, view: Any) -> str:
+        key = self._key
+        if hasattr(type(view), key):
+            return f"Read {key}."
+        if hasattr(type(view), "overall"):
+            return f"Read it from report.overall, or from a slice such as report[key], as {key}."
+        if hasattr(type(view), "per_class") and hasattr(type(view.macro), key):
+            return f"Read macro.{key}, micro.{key}, weighted.{key} or per_class[name].{key}."
+        return f"{key} needs scores: read it from a binary, multiclass or multilabel report."
+
+
+# These are other libraries' names for our metrics.
+_OTHER_NAMES = {
+    **dict.fromkeys(("auc", "auroc", "roc_auc_score"), "roc_auc"),
+    **dict.fromkeys(("ap", "auprc", "pr_auc"), "average_precision"),
+    "f1_score": "f1",
+}
+for _name in (*_OTHER_NAMES, *(row.key for row in METRICS if row.group in ("class", "ranking"))):
+    setattr(Frozen, _name, _Signpost(_name, _OTHER_NAMES.get(_name, _name)))
 
 
 def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:

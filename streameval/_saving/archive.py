@@ -7,6 +7,7 @@ import secrets
 import shutil
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -81,7 +82,7 @@ def read_record(file: BinaryIO) -> Record:
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Writes a file beside the target, flushes it to disk and renames it over the target."""
-    target = Path(os.path.realpath(path))  # A link is kept, and its file replaced.
+    target = Path(os.path.realpath(path))  # A symbolic link is kept, and its file replaced.
     if target.exists() and not target.is_file():
         raise ValueError(
             f"path is {os.fspath(path)!r}, which is not a regular file. "
@@ -96,11 +97,25 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+        _sync_folder(target.parent)
     except OSError as error:  # The caller knows nothing of the draft's name.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """A rename survives a power cut only once its folder is on the disk too.
+
+    Windows and some file systems cannot do this. The new file is in place all the same.
+    """
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _member(name: str, size: int = 0) -> zipfile.ZipInfo:

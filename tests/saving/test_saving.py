@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import os
 import pickle
 import signal
 import subprocess
@@ -377,6 +378,19 @@ def test_saving_keeps_links_and_modes(tmp_path):
     assert se.load(path) == FROZEN["exact"]()
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot sync a folder")
+def test_saving_syncs_the_file_and_then_its_folder(tmp_path, monkeypatch):
+    path, synced, fsync = tmp_path / "state", [], os.fsync
+
+    def spy(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, path.exists()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", spy)
+    se.BinaryMetrics().save(path)
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
 
 def test_saving_to_a_bad_path(tmp_path):
