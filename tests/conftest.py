@@ -73,12 +73,18 @@ TINY_LIMITS = [
 ]
 
 
+@pytest.fixture
+def tiny_limits(monkeypatch):
+    """Shrinks the internal limits, so that a few rows reach every path."""
+    for module, name, value in TINY_LIMITS:
+        monkeypatch.setattr(module, name, value)
+
+
 @pytest.fixture(params=["real limits", "tiny limits"])
-def limits(request, monkeypatch):
-    """Runs a test again with the internal limits shrunk, so that a few rows reach every path."""
+def limits(request):
+    """Runs a test twice, the second time with `tiny_limits`."""
     if request.param == "tiny limits":
-        for module, name, value in TINY_LIMITS:
-            monkeypatch.setattr(module, name, value)
+        request.getfixturevalue("tiny_limits")
 
 
 @pytest.fixture

@@ -121,10 +121,13 @@ def _convert(value: Any) -> NDArray[Any]:
         # A null in a dictionary column would become its last category.
         return _from_list(value.to_pylist())
     array = _from_library(value)
-    if array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0]):
-        array = _convert(array.tolist())  # The column has a list in each cell.
+    has_lists = array.dtype == object and array.ndim == 1 and array.size and _is_row(array[0])
+    if has_lists:  # The column has a list in each cell.
+        array = _convert(array.tolist())
     # One null, or one float beside them, makes these libraries give their integers as floats.
-    return _from_list(_python_values(value, array)) if _may_be_rounded(array) else array
+    if (array.ndim and _may_be_rounded(array)) or (has_lists and array.dtype == object):
+        return _convert(_python_values(value, array))
+    return array
 
 
 def _from_library(value: Any) -> NDArray[Any]:

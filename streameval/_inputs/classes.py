@@ -101,7 +101,8 @@ def _in_declared_order(
 def looks_one_hot(y: Column, labels: NDArray[Any], outputs: NDArray[Any]) -> bool:
     """Whether a task with no class axis was given one-hot labels, with an output for each class."""
     width = y.shape[-1]
-    if width < 2 or len(labels) != math.prod(y.shape) or not len(labels):
+    # Four cells or fewer are too few to tell.
+    if width < 2 or len(labels) != math.prod(y.shape) or len(labels) <= 4:
         return False
     if labels.dtype.kind not in "biuf" or outputs.dtype.kind not in "biuf":
         return False

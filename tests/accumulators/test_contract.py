@@ -23,7 +23,11 @@ from tests.streams import (
     seeds,
 )
 
-pytestmark = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+pytestmark = [
+    pytest.mark.parametrize("case", CASES.values(), ids=CASES),
+    # The cases with logits share their sample rows with the others.
+    pytest.mark.filterwarnings("ignore:every score lies within"),
+]
 
 
 def assert_same_results(accumulator, expected):

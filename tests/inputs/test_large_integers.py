@@ -59,7 +59,9 @@ def test_they_can_be_the_labels_of_a_binary_task(labels):
 def assert_stay_apart(values):
     """The third value is missing or is of another type, and its row has no weight."""
     sliced = updated(se.Sliced(se.ConfusionMatrix()), values, values, [1, 1, 0], key=values)
-    assert {key: part.classes for key, part in sliced.compute().items()} == {A: (A,), B: (B,)}
+    assert {key: part.classes for key, part in sliced.compute().items()} == {A: (A,), B: (B,)}, (
+        values
+    )
 
 
 @pytest.mark.parametrize(
