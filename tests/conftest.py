@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from streameval._accumulators import aggregator, buffer, confusion
 from streameval._metrics import averages, within_rows
-from streameval._monitoring import wrapper
+from streameval._monitoring import sliced, wrapper
 from streameval._state import (
     binned,
     columns,
@@ -60,6 +60,8 @@ TINY_LIMITS = [
     (runs, "FOLD_FROM", 2),
     (runs, "RECENT_LIMIT", 3),
     (runs, "RUN_RATIO", 2),
+    (sliced, "ROWS_PER_SLICE", 5),
+    (sliced, "WAITING_BYTES", 5000),
     (sliding, "FETCHED_ROWS", 2),
     (sliding, "FEWEST_BLOCK_SCORES", 1),
     (sliding, "FEW_STEPS", 3),

@@ -150,12 +150,9 @@ class Aggregator(Codec[State]):
     def fullness(self, state: State) -> float:
         """The share of its limits that the state takes. Merging at most adds the shares up."""
 
-    def compact(self, state: State) -> None:
-        """Sorts or joins waiting scores where that saves memory. It changes no result."""
-        task = self.task
-        for part in self.task_states(state):
-            for unsorted in task.unsorted(part):
-                unsorted.compact(task is not self)
+    @abstractmethod
+    def compact(self, state: State, is_part: bool = False) -> None:
+        """Sorts or joins what waits in the state, where that saves memory. It changes no result."""
 
     def warning(self, state: State) -> str | None:
         """What `compute` should warn of."""
@@ -210,6 +207,10 @@ class Task(Aggregator[State]):
     def merge(self, states: Sequence[Any]) -> State:
         filled: list[State] = [state for state in states if state.rows]
         return self.merge_filled(filled) if len(filled) > 1 else (filled or [self.empty()])[0]
+
+    def compact(self, state: State, is_part: bool = False) -> None:
+        for unsorted in self.unsorted(state):
+            unsorted.compact(is_part)
 
     def task_states(self, state: State) -> Iterable[State]:
         return (state,)

@@ -95,8 +95,9 @@ class Wrapper(Nesting[State], Aggregator[State]):
         parts = self.parts(state)
         return parts if self.inner is self.task else chain(*map(self.inner.task_states, parts))
 
-    def nbytes(self, state: State) -> int:
-        return sum(map(self.inner.nbytes, self.parts(state)))
+    def compact(self, state: State, is_part: bool = False) -> None:
+        for part in self.parts(state):
+            self.inner.compact(part, is_part=True)
 
     def _same_parts(self, parts: Mapping[Any, Any], others: Mapping[Any, Any]) -> bool:
         return parts.keys() == others.keys() and all(

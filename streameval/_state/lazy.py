@@ -1,8 +1,10 @@
 """A sorted value that is worked out only when somebody asks for it, or to save memory.
 
-This is what lets counts be read without a sort. Adding rows only links a chunk of them to what
-came before. A report and its accumulator share the links, so rows that one has sorted are
-sorted for both.
+Scores wait here to be sorted into a histogram, which lets counts be read without a sort. So do a
+matrix's cells, and rows that have yet to be sorted into slices.
+
+Adding rows only links a chunk of them to what came before. A report and its accumulator share
+the links, so rows that one has sorted are sorted for both.
 """
 
 import math
@@ -125,6 +127,10 @@ class Lazy(Generic[Value]):
             self._waiting = self._loose = self._review_at = 0
         return self._sorted
 
+    def sorted_so_far(self) -> Value:
+        """The value without the chunks that wait. Merged parts are never left out."""
+        return self.value() if self._waiting == math.inf else self._unwound()[0]._sorted
+
     @property
     def nbytes(self) -> int:
         """Leaves out the parts that were merged in, which are counted by whoever holds them."""
@@ -171,6 +177,8 @@ class Lazy(Generic[Value]):
                 continue
             for part in chunk:
                 if part._waiting < LARGE_PART:
+                    if part._loose > 2:  # A window gathers the same panes at every read.
+                        part._join_short_chunks()
                     part._gather(values, chunks)
                 else:
                     values.append(part.value())

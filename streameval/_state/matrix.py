@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import chain, compress, count
+from itertools import chain, compress, count, filterfalse
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -93,7 +93,7 @@ class _Merged(NamedTuple):
     rows: float = math.inf
 
 
-class _CellSorter(Sorter[SortedRuns]):
+class CellSorter(Sorter[SortedRuns]):
     """Cells are kept as a histogram of their keys, so adding rows never reads the old cells."""
 
     short_rows = 512
@@ -151,7 +151,7 @@ class MatrixCounts(NamedTuple):
     rows: int = 0
     slots: Slots = {}  # noqa: RUF012 (It is copied before it grows.)
     margins: ClassCounts = np.zeros((4, 0), np.int64)
-    unsorted: Lazy[SortedRuns] = Lazy.of(_CellSorter(), SortedRuns())
+    unsorted: Lazy[SortedRuns] = Lazy.of(CellSorter(), SortedRuns())
 
     @property
     def nbytes(self) -> int:
@@ -177,7 +177,7 @@ class MatrixCounts(NamedTuple):
     def with_rows(self, truth: Values, predicted: Values, weights: Weights) -> "MatrixCounts":
         """Adds rows whose classes are given by their keys."""
         rows = len(truth)
-        truth, predicted, keys = _shared_codes(truth, predicted)
+        truth, predicted, keys = _shared_codes(truth, predicted, len(self.slots))
         if len(keys) ** 2 <= CELLS_PER_ROW * rows:
             cells = _count_in_full(truth, predicted, weights, len(keys))
         else:
@@ -270,15 +270,21 @@ def widened(margins: ClassCounts, classes: int, dtype: DTypeLike) -> ClassCounts
 
 def with_slots(slots: Slots, keys: Iterable[Any]) -> Slots:
     """Gives new keys the next slots. The same mapping comes back if there are none."""
-    new = dict.fromkeys(key for key in keys if key not in slots)
-    return {**slots, **dict(zip(new, count(len(slots))))} if new else slots
+    new = dict.fromkeys(filterfalse(slots.__contains__, keys))
+    if not new:
+        return slots
+    grown = dict(slots)
+    grown.update(zip(new, count(len(slots))))
+    return grown
 
 
-def _shared_codes(truth: Values, predicted: Values) -> tuple[Masses, Masses, Sequence[Any]]:
+def _shared_codes(
+    truth: Values, predicted: Values, classes: int
+) -> tuple[Masses, Masses, Sequence[Any]]:
     """Both columns as codes into one list of keys. Small integers serve as their own codes."""
     if not (isinstance(truth, Coded) or isinstance(predicted, Coded)):
         highest = int(max(truth.max(), predicted.max()))
-        if highest < 1024 + 16 * len(truth):
+        if highest < 1024 + 16 * (len(truth) + classes):
             return truth, predicted, range(highest + 1)
     both = Coded.joined([truth, predicted])
     return both.codes[: len(truth)], both.codes[len(truth) :], both.names

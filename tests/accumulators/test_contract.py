@@ -13,7 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from streameval._state.lazy import Sorter
+from streameval._state.columns import ColumnSorter
+from streameval._state.histogram import ScoreSorter
+from streameval._state.matrix import CellSorter
 from tests.cases import CASES
 from tests.streams import (
     close,
@@ -235,7 +237,7 @@ def test_opposite_merges_do_not_deadlock(case, eager_thread_switches):
 def test_reading_counts_never_sorts(case, monkeypatch, wrap, repeats):
     is_window = isinstance(case.build(), se.TimeWindow)
     accumulator, sorts = case.build() if is_window else wrap(case.build()), []
-    for sorter in Sorter.__subclasses__():
+    for sorter in (ScoreSorter, ColumnSorter, CellSorter):
         monkeypatch.setattr(sorter, "sort", counting(sorter.sort, sorts))
     for row in case.sample[::-1]:
         report = feed(accumulator, [row] * repeats, Random(repeats)).compute()

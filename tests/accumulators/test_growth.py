@@ -53,3 +53,12 @@ def test_one_long_label_in_a_column_does_not_pad_the_rest(need, library):
     report, peak = peak_of(lambda: updated(sliced, column, column, key=column).compute())
     assert report.n == 2002
     assert peak < 2e6
+
+
+def test_a_window_of_many_thin_slices_holds_little_more_than_its_rows():
+    rng, window = np.random.default_rng(0), se.TimeWindow(se.Sliced(se.BinaryMetrics()), 60, 1)
+    for _ in range(50):
+        y, key, time = rng.integers([2, 1000, 60], size=(2000, 3)).T
+        window.update(y, rng.random(2000), key=key, time=time)
+    assert window.late == 0
+    assert window.nbytes < 100 * window.compute().n
