@@ -41,7 +41,7 @@ _HELP = {
         for name in BOUNDED
         for end in _ENDS
     },
-    "late_rows_total": "Rows that were too old for the window when they came.",
+    "late_rows_total": "Rows that were too old for the window when they came, or were given up.",
 }
 _OWN_LABELS = {"scope", "slice", "class", "average", "k", "slice_escaped", "class_escaped"}
 _NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")

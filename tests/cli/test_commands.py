@@ -195,3 +195,8 @@ def test_the_manual(run):
         shlex.split(line)[1:] for line in block.splitlines() if line.startswith("streameval")
     ]
     assert [run(*command).status for command in commands] == [0, 0]
+
+
+def test_probabilities_given_as_logits_are_told_in_the_commands_terms(report):
+    outcome = report("label,score\n" + "1,0.9\n0,0.2\n" * 50, "--logits")
+    assert (outcome.values["accuracy"], "Leave out --logits" in outcome.err) == (0.5, True)
