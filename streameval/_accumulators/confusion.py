@@ -64,8 +64,8 @@ class ConfusionTask(Task[MatrixCounts]):
     ) -> Rows | None:
         if type(y) not in EVENT_LABELS or type(output) not in EVENT_LABELS:
             return self._check_integers(y, output, known) if weight is None else None
-        classes = self.classes
-        truth, predicted = classes.key(y, known), classes.key(output, known)
+        classes, least_class = self.classes, known.least_class
+        truth, predicted = classes.key(y, least_class), classes.key(output, least_class)
         weight = 1.0 if weight is None else plain_weight(weight)
         if truth is None or predicted is None or weight is None or truth == classes.ignored:
             return None

@@ -44,7 +44,7 @@ class DeclaredClasses:
         self._key_type = np.min_scalar_type(self.count)
         self._table = _table_of_small_integers(named)
 
-    def key(self, label: Any, known: KnownLabels | None = None) -> int | None:
+    def key(self, label: Any, least_class: Label | None = None) -> int | None:
         """The position of one plain value, or None if it has none."""
         if type(label) is int and 0 <= label < self._numbered:
             return label
@@ -118,9 +118,8 @@ class FoundClasses:
     def __init__(self, ignore_label: Label | None) -> None:
         self.ignored = ignore_label
 
-    def key(self, label: Any, known: KnownLabels) -> Label | None:
-        """One plain value's key, or None unless it is valid and leaves `known` as it is."""
-        return plain_key(label, known.least_class)
+    # This gives one value's key, or None unless it is valid and no smaller than the least class.
+    key = staticmethod(plain_key)
 
     def integer_keys(self, values: NDArray[Any], known: KnownLabels) -> NDArray[Any] | None:
         """The labels in a new array, or None unless they are whole and leave `known` as it is."""

@@ -122,7 +122,9 @@ class Lazy(Generic[Value]):
             values: list[Value] = []
             chunks: list[Any] = []
             self._gather(values, chunks)
-            self._sorted = self.sorter.sort(values, chunks)
+            # Another thread, or a signal handler, may have sorted the rows just now.
+            is_sorted = len(values) == 1 and not chunks
+            self._sorted = values[0] if is_sorted else self.sorter.sort(values, chunks)
             self._link = None
             self._waiting = self._loose = self._review_at = 0
         return self._sorted
