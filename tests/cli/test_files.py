@@ -140,7 +140,7 @@ def test_a_bad_row_is_named_or_skipped_and_counted(report, content, message):
     assert re.fullmatch(f"Skipped 1 invalid row. The first: .*{message}.*\n", skipping.err)
 
 
-ZIPPED = gzip.compress(table().encode(), compresslevel=0)
+ZIPPED = gzip.compress(table().encode(), compresslevel=0, mtime=0)
 BAD_FILES = {
     "missing column": (table(header="label,proba"), "no column 'score', only 'label', 'proba'"),
     "no header": (table(header=""), "no column 'label', 'score'"),
