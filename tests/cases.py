@@ -93,6 +93,13 @@ CASES = {
     "multilabel capped gaps": _multilabel_case(
         [0, 1, -1], spread_scores, logits=True, max_bins=16, ignore_label=-1
     ),
+    "binary counts": _binary_case(0, 1, threshold=0.3, ranking=False),
+    "multiclass counts": _multiclass_case(
+        [0, 1, 2, -100], probabilities, top_k=2, ignore_label=-100, ranking=False
+    ),
+    "multilabel counts": _multilabel_case(
+        [0, 1, -1], scores, threshold=0.7, ignore_label=-1, ranking=False
+    ),
 }
 
 

@@ -26,6 +26,7 @@ def make_table():
         "guess": np.array(NAMES)[scores.argmax(axis=1)],
         "quarters": rng.integers(5, size=ROWS) / 4,  # Their sums are exact.
         "weight": rng.exponential(size=ROWS),
+        "odds": np.log((scores[:, 0] + 0.01) / (1.01 - scores[:, 0])),
         **dict(zip(NAMES, scores.T, strict=True)),
     }
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from streameval._inputs import classes
 from streameval._inputs.batch import Batch, Event, Rows, Values
+from streameval._inputs.classes import with_names_mapped
 from streameval._inputs.column import Column
 from streameval._inputs.labels import BinaryLabels, KnownLabels, least, matches
 from streameval._inputs.numbers import read_scores
@@ -20,6 +21,11 @@ from streameval._state.lazy import Lazy
 State = TypeVar("State")
 # These are the further keywords of `update`, such as `key` and `time`.
 Keywords: TypeAlias = Mapping[str, Any]
+
+
+# These settings are saved and shown only if they differ from these defaults. A state that does not
+# use them so has the same bytes in every release.
+_UNSTATED = {"ranking": True, "class_axis": -1, "names": None}
 
 
 class Checked(NamedTuple):
@@ -74,19 +80,22 @@ class Codec(ABC, Generic[State]):
                 arguments[name] = next((value for value in theirs if value is not None), None)
         return self if arguments == self.arguments else type(self)(arguments)
 
+    def _stated_arguments(self) -> dict[str, Any]:
+        return {k: v for k, v in self.arguments.items() if k not in _UNSTATED or v != _UNSTATED[k]}
+
     def saved_arguments(self) -> dict[str, Any]:
         return {
             name: {"kind": value.name, "settings": value.saved_arguments()}
             if isinstance(value, Codec)
             else value
-            for name, value in self.arguments.items()
+            for name, value in self._stated_arguments().items()
         }
 
     def shown_arguments(self) -> dict[str, Any]:
         return {
             name: value
-            for name, value in self.arguments.items()
-            if value is not None and value is not False and value != ()
+            for name, value in with_names_mapped(self._stated_arguments()).items()
+            if name in _UNSTATED or (value is not None and value is not False and value != ())
         }
 
     def __repr__(self) -> str:
@@ -218,6 +227,19 @@ class Task(Aggregator[State]):
     def warning_about(self, states: Iterable[State]) -> str | None:
         """What `compute` should warn of, in a report of all these states."""
         return None
+
+    def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
+        """Marks checked labels and outputs, in rows along the first axis, to be read again."""
+        return y, outputs
+
+    @property
+    def saved_shapes(self) -> RowShapes:
+        """What one row from `as_given` looks like."""
+        return self.shapes
+
+    def as_saved(self, y: Any, outputs: Any) -> tuple[Any, Any]:
+        """As `as_held`, for what `as_given` gave."""
+        return self.as_held(y, outputs)
 
     def label_column(self, y: Any) -> Column:
         return Column.read("y", y)

@@ -2,13 +2,16 @@
 
 import operator
 import os
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, Self, cast
+
+import numpy as np
 
 from streameval._accumulators.aggregator import Aggregator, Codec, Keywords
 from streameval._accumulators.buffer import Head, RowBuffer, Snapshot, Step
@@ -22,6 +25,10 @@ from streameval._saving.archive import Record, pack_record, write_atomically
 
 NO_KEYWORDS: Keywords = MappingProxyType({})
 _STATE_KEY = "streameval"
+# `torch.compile` passes over a function that is given no array, and then traces the calls inside
+# it. With this among its arguments, `_update` is always traced itself, and so can step aside.
+_AN_ARRAY = np.empty(0)
+_UNCOMPILED: dict[object, Callable[..., None]] = {}
 _LIVING: "weakref.WeakValueDictionary[int, Accumulator[Any]]" = weakref.WeakValueDictionary()
 
 
@@ -34,7 +41,7 @@ class Accumulator(Generic[Report]):
 
     _why_no_merge: str | None = None
     _buffer: RowBuffer
-    _lock: "threading.RLock"  # Only `_change` takes it.
+    _lock: "threading.RLock"  # Only `_commit` takes it.
 
     def __init_subclass__(cls, runs: type[Codec[Any]] | None = None) -> None:
         super().__init_subclass__()
@@ -65,7 +72,11 @@ class Accumulator(Generic[Report]):
         head, state = self._buffer.read()
         return Snapshot(head.aggregator, state, head.known)
 
-    def _update(self, y: Any, output: Any, weight: Any, columns: Keywords) -> None:
+    def _update(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, _: object = _AN_ARRAY
+    ) -> None:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling():
+            return _uncompiled(Accumulator._update)(self, y, output, weight, columns)
         items = self._buffer.items
         head = items[0]
         rows = head.aggregator.check_plain(y, output, weight, columns, head.known)
@@ -77,6 +88,12 @@ class Accumulator(Generic[Report]):
 
     def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
         """Makes any change but a plain append. `prepare` does all that can fail, to no effect."""
+        commit = Accumulator._commit
+        (_uncompiled(commit) if "torch._dynamo" in sys.modules else commit)(
+            self, prepare, arguments
+        )
+
+    def _commit(self, prepare: Callable[..., Sequence[Step]], arguments: Sequence[Any]) -> None:
         with self._lock:
             while True:
                 version = self._version()
@@ -139,6 +156,35 @@ class Accumulator(Generic[Report]):
             warn(warning, ScoreScaleWarning)
         report: Report = aggregator.report(state)
         return report
+
+    def evaluate(self, *rows: Any, **keywords: Any) -> Report:
+        """The report of just these rows. This accumulator does not change.
+
+        Args:
+            *rows: The labels, and the scores or predicted labels, as `update` takes them.
+            **keywords: As for `update`. A `LabelJoin` takes those of the accumulator it feeds.
+
+        Returns:
+            What `compute` would give if these were the only rows.
+
+        Raises:
+            TypeError: As for `update`.
+            ValueError: As for `update`.
+
+        Cost:
+            That of `update` and `compute`.
+
+        Examples:
+            >>> import streameval as se
+            >>> se.BinaryMetrics().evaluate([0, 1], [0.2, 0.9]).roc_auc
+            1.0
+        """
+        fresh = self._evaluator()
+        fresh.update(*rows, **keywords)
+        return cast(Report, fresh.compute())
+
+    def _evaluator(self) -> Any:
+        return self.empty()
 
     @property
     def nbytes(self) -> int:
@@ -375,6 +421,13 @@ class Accumulator(Generic[Report]):
 
     def __repr__(self) -> str:
         return type(self).__name__ + repr(self._codec).removeprefix(self._codec.name)
+
+
+def _uncompiled(function: Callable[..., None]) -> Callable[..., None]:
+    """The function as `torch.compile` leaves it alone, since torch cannot trace our checks."""
+    if function not in _UNCOMPILED:
+        _UNCOMPILED[function] = sys.modules["torch"].compiler.disable(function)
+    return _UNCOMPILED[function]
 
 
 def require_accumulator(name: str, value: object) -> None:

@@ -16,13 +16,13 @@ from streameval._inputs.classes import looks_one_hot
 from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
 from streameval._inputs.numbers import plain_weight, read_scores, to_float
-from streameval._reports.binary import BinaryReport
+from streameval._reports.binary import BinaryCountsReport, BinaryReport
 from streameval._saving.fields import Arrays, Encoded
-from streameval._saving.histograms import decode_negative, decode_scores, encode_scores
+from streameval._saving.histograms import decode_negative
 from streameval._state.counts import MAX_ROWS, Confusion, new_tuple, require_countable
 from streameval._state.exact import ExactHistogram
-from streameval._state.histogram import BinaryState, ScoredRows, ScoreSorter, SplitRows, same_scores
-from streameval._state.lazy import Lazy
+from streameval._state.histogram import BinaryState, ScoredRows, ScoreSorter, SplitRows
+from streameval._state.lazy import Discarded, Lazy
 from streameval._state.sorting import narrowed
 
 # These bits of a float64 are all 0 if it came from a float32.
@@ -41,7 +41,9 @@ class BinaryTask(ScoredTask[BinaryState]):
         self.plain_row = self._positive, 0.5
         self._sides = _Sides({None: {self._positive: True}})
         self._sorter = ScoreSorter(self.max_bins)
-        self._empty = BinaryState(0, Confusion(), False, Lazy.of(self._sorter, ExactHistogram()))
+        self.view = BinaryReport if self.ranking else BinaryCountsReport
+        no_scores = Lazy.of(self._sorter, ExactHistogram()) if self.ranking else Discarded()
+        self._empty = BinaryState(0, Confusion(), False, no_scores)
 
     def check(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
@@ -135,7 +137,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         return BinaryState(sum(rows), total, any(are_off), first.merged(others))
 
     def report(self, state: ScoredRows) -> BinaryReport:
-        return BinaryReport(state, self.threshold, self.logits)
+        return self.view(state, self.threshold, self.logits)
 
     def warning(self, state: Any) -> str | None:
         return self.warning_about([state]) if state.is_off_scale is self.suspect else None
@@ -150,28 +152,26 @@ class BinaryTask(ScoredTask[BinaryState]):
         return state.rows / MAX_ROWS
 
     def same(self, state: BinaryState, other: BinaryState) -> bool:
-        return same_scores(state, other)
+        return self._same_scores(state, other) and self._scale_field(state) == self._scale_field(
+            other
+        )
 
     def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
         labels = np.array([known.negative, self._positive], object)
         return labels.take(batch.y.view(np.uint8)), batch.outputs
 
     def encode(self, state: BinaryState, known: KnownLabels) -> Encoded:
-        fields, arrays = encode_scores(state)
+        fields, arrays = self._encode_scores(state)
         negative = known.negative if state.counts.negatives else None
-        return {**fields, "negative_label": negative}, arrays
+        return {**fields, "negative_label": negative, **self._scale_field(state)}, arrays
 
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[BinaryState, KnownLabels]:
-        (histogram, counts), is_off_scale = decode_scores(
-            fields, arrays, self.threshold, self.max_bins
-        )
-        negative = decode_negative(
-            fields.get("negative_label"),
-            bool(counts.negatives),
-            self.binary_labels,
-            self.ignore_label,
-        )
-        state = BinaryState(histogram.rows, counts, is_off_scale, Lazy.of(self._sorter, histogram))
+        scored, is_off_scale = self._decode_scores(fields, arrays)
+        saved, has_negatives = fields.get("negative_label"), bool(scored.counts.negatives)
+        negative = decode_negative(saved, has_negatives, self.binary_labels, self.ignore_label)
+        scores = Lazy.of(self._sorter, scored.histogram) if self.ranking else self._empty.scores
+        is_off_scale |= fields.get("off_scale") is True
+        state = BinaryState(scored.rows, scored.counts, is_off_scale, scores)
         return state, KnownLabels(negative)
 
 
@@ -194,6 +194,8 @@ class BinaryMetrics(Accumulator[BinaryReport], runs=BinaryTask):
         max_bins: Caps memory. Past this many distinct scores, neighbours share bins, and AUC
             and average precision come with bounds that contain the exact value.
         ignore_label: Rows with this label are dropped.
+        ranking: False keeps only the counts, in far less time and memory. The report then has no
+            AUC, curve, loss or other threshold.
 
     Raises:
         TypeError: A setting is of the wrong kind.
@@ -218,8 +220,11 @@ class BinaryMetrics(Accumulator[BinaryReport], runs=BinaryTask):
         logits: bool = False,
         max_bins: int | None = None,
         ignore_label: Label | None = None,
+        ranking: bool = True,
     ) -> None:
-        arguments = read_binary_arguments(threshold, pos_label, logits, max_bins, ignore_label)
+        arguments = read_binary_arguments(
+            threshold, pos_label, logits, max_bins, ignore_label, ranking
+        )
         super().__init__(BinaryTask(arguments))
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:

@@ -9,7 +9,7 @@ from streameval._inputs import classes as inputs
 from streameval._inputs.arrays import EVENT_LABELS, to_numpy
 from streameval._inputs.batch import Batch, Event, Rows, Values, counted_rows
 from streameval._inputs.class_index import ClassIndex, DeclaredClasses, FoundClasses
-from streameval._inputs.classes import looks_one_hot, read_classes
+from streameval._inputs.classes import Classes, looks_one_hot, read_named_classes
 from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import KnownLabels, Label, read_label_setting
 from streameval._inputs.numbers import plain_weight
@@ -37,7 +37,7 @@ class ConfusionTask(Task[MatrixCounts]):
         self.classes: ClassIndex = (
             FoundClasses(ignore_label)
             if declared is None
-            else DeclaredClasses(declared, ignore_label)
+            else DeclaredClasses(declared, ignore_label, arguments["names"])
         )
 
     def check(
@@ -149,8 +149,8 @@ class ConfusionMatrix(Accumulator[ConfusionReport], runs=ConfusionTask):
     """Counts of true and predicted labels.
 
     Args:
-        classes: A count, or the names in order. Without it, classes are found as they come
-            and listed sorted.
+        classes: A count, the labels in order, or a mapping from label to the name that reports
+            show. Without it, classes are found as they come and listed sorted.
         ignore_label: Rows with this true label are dropped. Predicting it is a miss.
 
     Raises:
@@ -170,10 +170,11 @@ class ConfusionMatrix(Accumulator[ConfusionReport], runs=ConfusionTask):
     """
 
     def __init__(
-        self, classes: int | Sequence[Label] | None = None, *, ignore_label: Label | None = None
+        self, classes: Classes | None = None, *, ignore_label: Label | None = None
     ) -> None:
+        found = {"classes": None, "names": None}
         arguments = {
-            "classes": None if classes is None else read_classes("classes", classes, fewest=1),
+            **(found if classes is None else read_named_classes("classes", classes, fewest=1)),
             "ignore_label": read_label_setting("ignore_label", ignore_label),
         }
         super().__init__(ConfusionTask(arguments))

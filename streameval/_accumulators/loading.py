@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from streameval._accumulators.buffer import Snapshot
+from streameval._inputs.classes import with_names_mapped
 from streameval._inputs.column import shown
 from streameval._saving.archive import Record, read_record
 from streameval._saving.fields import impossible, newer, refusal_is_impossible
@@ -97,4 +98,4 @@ def _build(kind: object, settings: object, depth: int) -> Any:
         for name, value in settings.items()
     }
     with refusal_is_impossible("settings"):
-        return SAVED_KINDS[kind](**arguments)
+        return SAVED_KINDS[kind](**with_names_mapped(arguments))

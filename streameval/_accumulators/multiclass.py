@@ -8,16 +8,22 @@ import numpy as np
 from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._accumulators.scores import ColumnTask
-from streameval._inputs.batch import Batch, Values, counted_rows
+from streameval._inputs.arrays import is_dense, to_numpy
+from streameval._inputs.batch import Batch, Values, Weights, counted_rows
 from streameval._inputs.class_index import DeclaredClasses
-from streameval._inputs.classes import names_of, read_classes
+from streameval._inputs.classes import (
+    Classes,
+    ClassesLast,
+    names_of,
+    read_named_classes,
+)
 from streameval._inputs.column import Column
 from streameval._inputs.labels import KnownLabels, Label, read_label_setting
 from streameval._inputs.numbers import read_scores
-from streameval._inputs.settings import read_logits, read_max_bins, read_top_k
+from streameval._inputs.settings import read_axis, read_flag, read_max_bins, read_top_k
 from streameval._metrics.counts import cumulative_shares
-from streameval._metrics.within_rows import classes_ahead, log_odds
-from streameval._reports.matrix import MulticlassReport
+from streameval._metrics.within_rows import ReducedScores, classes_ahead, log_odds, reduce_scores
+from streameval._reports.matrix import MulticlassCountsReport, MulticlassReport
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -27,14 +33,19 @@ from streameval._saving.fields import (
     read_row_count,
     require,
 )
-from streameval._saving.histograms import decode_outcomes, encode_columns
+from streameval._saving.histograms import decode_outcomes
 from streameval._saving.matrix import decode_matrix, encode_matrix
 from streameval._saving.rows import RowShapes
-from streameval._state.columns import Block, Columns, merge_columns, slabs
-from streameval._state.counts import Masses, pooled, require_countable, unstacked
+from streameval._state.columns import Block, Columns, OneColumn, merge_columns, slabs
+from streameval._state.counts import ClassCounts, Mass, Masses, pooled, require_countable, unstacked
 from streameval._state.histogram import SortedRows
 from streameval._state.lazy import Lazy
 from streameval._state.matrix import MatrixCounts, listed_margins, merge_matrices, same_matrices
+from streameval._state.sorting import Indices
+
+_SHAPE_REMEDY = "Pass one class per row of scores: of one-hot rows, the argmax."
+# A longer batch would not wait in the buffer, and so gains nothing from the quick check.
+_PLAIN_ROWS = 4096
 
 
 class MulticlassState(NamedTuple):
@@ -59,10 +70,12 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     )
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        classes = self._classes = DeclaredClasses(arguments["classes"], arguments["ignore_label"])
+        classes = self._classes = DeclaredClasses(
+            arguments["classes"], arguments["ignore_label"], arguments["names"]
+        )
         super().__init__(arguments, arguments["classes"], classes.count_listed(()))
         self.shapes = RowShapes(output=(classes.count,))
-        self._top_k: tuple[int, ...] = arguments["top_k"]
+        self.top_k: tuple[int, ...] = arguments["top_k"]
         self._ignored_column = None if classes.ignored == classes.count else classes.ignored
         # A report's counts come from the matrix. Each column's own are kept only under a cap,
         # where its bins could not give them exactly.
@@ -72,9 +85,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
     ) -> Checked:
         labels, scores = self.label_column(y), self.output_column(output)
-        labels.require_shape_of(
-            scores, "Pass one class per row of scores: of one-hot rows, the argmax."
-        )
+        labels.require_shape_of(scores, _SHAPE_REMEDY)
         labels, scores, weights = counted_rows(labels, scores, weight, self.ignore_label)
         checked_scores, _ = self.check_outputs(scores, known)
         truth, _ = self.check_labels(labels, known)
@@ -98,7 +109,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         return self._classes.read(y, known)
 
     def empty(self) -> MulticlassState:
-        outcomes = np.zeros(len(self._top_k) + 1, np.int64)
+        outcomes = np.zeros(len(self.top_k) + 1, np.int64)
         return MulticlassState(MatrixCounts(), self._no_columns, outcomes)
 
     def add(self, state: MulticlassState, batch: Batch) -> MulticlassState:
@@ -106,9 +117,8 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         ignored, predictions = self._ignored_column, []
         for truth, scores, weights, _, _ in slabs(batch):
             predictions.append(predicted := scores.argmax(axis=1))
-            ahead = classes_ahead(scores, truth) if self._top_k else np.zeros_like(predicted)
-            ranks = np.searchsorted(self._top_k, ahead, "right")
-            outcomes = outcomes + np.bincount(ranks, weights, len(outcomes))
+            ahead = classes_ahead(scores, truth) if self.top_k else np.zeros_like(predicted)
+            outcomes = outcomes + self._count_outcomes(ahead, weights)
             if self.logits:
                 is_off_scale = self.leaves_scale(is_off_scale, scores)
                 scores = log_odds(scores, predicted)
@@ -121,6 +131,10 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         matrix = matrix.with_rows(batch.y, np.concatenate(predictions), batch.weights)
         return MulticlassState(matrix, columns, outcomes, is_off_scale)
 
+    def _count_outcomes(self, ahead: Indices, weights: Weights) -> Masses:
+        ranks = np.searchsorted(self.top_k, ahead, "right")
+        return np.bincount(ranks, weights, len(self.top_k) + 1)
+
     def merge_filled(self, states: Sequence[MulticlassState]) -> MulticlassState:
         matrices, columns, outcomes, are_off = zip(*states, strict=True)
         matrix = merge_matrices(matrices)
@@ -129,10 +143,9 @@ class MulticlassTask(ColumnTask[MulticlassState]):
 
     def report(self, state: MulticlassState) -> MulticlassReport:
         shares = cumulative_shares(state.outcomes.tolist())
-        top_k = dict(zip(self._top_k, shares, strict=False))
-        return MulticlassReport(
-            state.matrix, self._classes, state.columns, self._column_settings, top_k
-        )
+        top_k = dict(zip(self.top_k, shares, strict=False))
+        view = MulticlassReport if self.ranking else MulticlassCountsReport
+        return view(state.matrix, self._classes, state.columns, self._column_settings, top_k)
 
     def unsorted(self, state: MulticlassState) -> Iterable[Lazy[Any]]:
         return state.matrix.unsorted, state.columns.histograms
@@ -149,7 +162,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         return self._classes.labels(batch.y.tolist()), batch.outputs
 
     def encode(self, state: MulticlassState, known: KnownLabels) -> Encoded:
-        columns, arrays = encode_columns(self._each(state.columns))
+        columns, arrays = self._encode_columns(state.columns)
         fields, cells = encode_matrix(state.matrix, self._classes)
         return {**fields, "columns": columns}, arrays | cells | {
             "outcomes": narrowest(state.outcomes)
@@ -158,42 +171,157 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MulticlassState, KnownLabels]:
         rows = read_row_count(fields)
         decoded, is_off_scale, arrays = self._decode_columns(fields, arrays)
-        outcomes = decode_outcomes(arrays, len(self._top_k) + 1, rows)
+        outcomes = decode_outcomes(arrays, len(self.top_k) + 1, rows)
         matrix = decode_matrix(fields, arrays, self._classes)
-        self._require_consistent(decoded, matrix, outcomes)
+        self._require_outcomes(matrix, outcomes)
+        _require_columns(
+            decoded, listed_margins(matrix, self._classes), rows, outcomes.sum().item()
+        )
         columns = self._columns_of(decoded, self._counts_columns)
         # Saved log-odds no longer show where the logits lay, so they earn no warning.
         is_off_scale |= self.logits and rows > 0
         return MulticlassState(matrix, columns, outcomes, is_off_scale), KnownLabels()
 
-    def _require_consistent(
-        self, columns: Sequence[SortedRows], matrix: MatrixCounts, outcomes: Masses
-    ) -> None:
-        """Every column has every row, and its positives are those of its class in the matrix."""
+    def _require_outcomes(self, matrix: MatrixCounts, outcomes: Masses) -> None:
         rows, overall, total = matrix.rows, pooled(matrix.margins), outcomes.sum().item()
         fits = type(total) is type(overall.positives) and agree(total, overall.positives, rows)
-        fits &= (agree if 1 in self._top_k else at_most)(overall.tp, outcomes.item(0), rows)
+        fits &= (agree if 1 in self.top_k else at_most)(overall.tp, outcomes.item(0), rows)
         require(fits, "its top-k counts disagree with its matrix")
-        margins = unstacked(listed_margins(matrix, self._classes))
-        for (histogram, held), expected in zip(columns, margins, strict=True):
-            fits = histogram.rows == rows and type(held.total) is type(total)
-            fits &= agree(held.total, total, rows) and agree(
-                held.positives, expected.positives, rows
-            )
-            require(fits, "a column's counts disagree with its matrix")
+
+
+def _require_columns(
+    columns: Sequence[SortedRows], margins: ClassCounts, rows: int, total: Mass
+) -> None:
+    """Every column has every row, and its positives are those of its class in the matrix."""
+    for (histogram, held), expected in zip(columns, unstacked(margins), strict=True):
+        fits = histogram.rows == rows and type(held.total) is type(total)
+        fits &= agree(held.total, total, rows) and agree(held.positives, expected.positives, rows)
+        require(fits, "a column's counts disagree with its matrix")
+
+
+class MulticlassCountsTask(MulticlassTask):
+    """With `ranking=False`, `check` reduces each row's scores to three numbers at once.
+
+    They are its prediction, how many classes lie ahead of its own (rounded down to 0 or to a k in
+    `top_k`), and whether a score lies outside [0, 1].
+    """
+
+    waiting_bytes = 1 << 19
+
+    def check(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        labels, grid = self.label_column(y), None
+        if type(reduced := output) is not ReducedScores:
+            grid, _ = self.class_axis.classes_last("score", output)
+            if grid.dtype not in (np.float32, np.float64):
+                return self._check_in_full(y, output, weight, columns, known)
+            reduced = reduce_scores(grid, self.logits)
+        telltale = Column.read("score", reduced.telltale)
+        whole_shape = (*telltale.shape, self._classes.count)
+        labels.require_shape_of(
+            telltale._replace(shape=whole_shape, has_class_axis=True), _SHAPE_REMEDY
+        )
+        labels, telltale, weights = counted_rows(labels, telltale, weight, self.ignore_label)
+        if grid is not None and not np.isfinite(telltale.values).all():
+            return self._check_in_full(y, output, weight, columns, known)  # This names the score.
+        scores, (truth, _) = read_scores(telltale), self.check_labels(labels, known)
+        counted = slice(None) if labels.positions is None else labels.positions
+        predicted, ahead = to_numpy("score", reduced.predicted).reshape(-1)[counted], None
+        if self.top_k and grid is not None:
+            ahead = classes_ahead(grid.reshape(-1, self._classes.count)[counted], truth)
+        elif self.top_k:
+            ahead = to_numpy("score", reduced.ahead).reshape(-1)[counted]
+        return Checked(
+            Batch(truth, self._outputs(predicted, ahead, scores), weights), known, labels
+        )
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Batch | None:
+        """The usual step is a vector of small integers, and a row of floats for each."""
+        if weight is not None or self._ignored_column is not None or not is_dense(output):
+            return None
+        labels = to_numpy("y", y)
+        is_table = labels.ndim == 1 and output.shape == (len(labels), self._classes.count)
+        if not is_table or len(labels) > _PLAIN_ROWS or self.class_axis.axis not in (1, -1):
+            return None
+        if (truth := self._classes.integer_keys(labels, known)) is None:
+            return None
+        if (grid := to_numpy("score", output)).dtype.char not in "fd":
+            return None
+        predicted, telltale, _ = reduce_scores(grid, self.logits)
+        if np.count_nonzero(np.isfinite(telltale)) < len(truth):
+            return None
+        ahead = classes_ahead(grid, truth) if self.top_k else None
+        return Batch(truth, self._outputs(predicted, ahead, telltale))
+
+    def _outputs(self, predicted: Indices, ahead: Indices | None, telltale: Any) -> Any:
+        outputs = np.zeros((3, len(predicted)), self._classes.key_type)
+        outputs[0], outputs[2] = predicted, (telltale < 0) | (telltale > 1)
+        if ahead is not None:
+            outputs[1] = np.array([0, *self.top_k])[np.searchsorted(self.top_k, ahead, "right")]
+        return outputs.T
+
+    def _check_in_full(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Checked:
+        """Checks every score, and then reduces the rows that count."""
+        batch, _, labels = super().check(y, output, weight, columns, known)
+        reduced, _, _ = self.check(labels.values, ClassesLast(batch.outputs), None, columns, known)
+        return Checked(reduced._replace(weights=batch.weights), known, labels)
+
+    def add(self, state: MulticlassState, batch: Batch) -> MulticlassState:
+        predicted, ahead, is_off_scale = batch.outputs.T
+        return MulticlassState(
+            state.matrix.with_rows(batch.y, predicted, batch.weights),
+            state.columns,
+            state.outcomes + self._count_outcomes(ahead, batch.weights),
+            state.is_off_scale or bool(is_off_scale.any()),
+        )
+
+    def _each(self, columns: Columns) -> list[OneColumn]:
+        return []
+
+    @property
+    def saved_shapes(self) -> RowShapes:
+        return RowShapes(output=(3,))
+
+    def as_saved(self, y: Any, outputs: Any) -> tuple[Any, Any]:
+        predicted, ahead, is_off_scale = outputs.T
+        is_class = (predicted >= 0) & (predicted < self._classes.count) & (predicted % 1 == 0)
+        is_valid = is_class & np.isin(ahead, (0, *self.top_k)) & np.isin(is_off_scale, (0, 1))
+        require(is_valid.all(), "a row's prediction or rank is out of range")
+        return y, ReducedScores(predicted, 2.0 * is_off_scale, ahead)
+
+    def encode(self, state: MulticlassState, known: KnownLabels) -> Encoded:
+        fields, cells = encode_matrix(state.matrix, self._classes)
+        return fields | self._scale_field(state), cells | {"outcomes": narrowest(state.outcomes)}
+
+    def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MulticlassState, KnownLabels]:
+        arrays = dict(arrays)
+        outcomes = decode_outcomes(arrays, len(self.top_k) + 1, read_row_count(fields))
+        matrix = decode_matrix(fields, arrays, self._classes)
+        self._require_outcomes(matrix, outcomes)
+        is_off_scale = fields.get("off_scale") is True
+        return MulticlassState(matrix, self._no_columns, outcomes, is_off_scale), KnownLabels()
 
 
 class MulticlassMetrics(Accumulator[MulticlassReport], runs=MulticlassTask):
     """Exact metrics of a multiclass classifier, over a stream of labels and rows of scores.
 
     Args:
-        classes: A count, or the names in the order of the score columns.
+        classes: A count, the labels in the order of the score columns, or a mapping from label to
+            the name that reports show, such as `id2label`.
         logits: Whether the scores are logits. Each class is then ranked by its log-odds under
             the softmax, and `-inf` masks a class.
         top_k: The values of k for `top_k_accuracy`.
         max_bins: Caps each class's memory. AUC and average precision then come with bounds.
         ignore_label: Rows with this label are dropped. If it names a column, that column is
             no class, and predicting it is a miss.
+        ranking: False keeps only the counts, in far less time and memory. The report then has no
+            AUC, curve, loss or other threshold.
+        class_axis: The axis with one entry per class: 1 for torch's `(batch, classes, ...)`.
 
     Raises:
         TypeError: A setting is of the wrong kind.
@@ -213,29 +341,33 @@ class MulticlassMetrics(Accumulator[MulticlassReport], runs=MulticlassTask):
 
     def __init__(
         self,
-        classes: int | Sequence[Label],
+        classes: Classes,
         *,
         logits: bool = False,
         top_k: int | Sequence[int] = (),
         max_bins: int | None = None,
         ignore_label: Label | None = None,
+        ranking: bool = True,
+        class_axis: int = -1,
     ) -> None:
-        declared = read_classes("classes", classes, fewest=2)
+        declared = read_named_classes("classes", classes, fewest=2)
         arguments = {
-            "classes": declared,
-            "logits": read_logits(logits),
-            "top_k": read_top_k(top_k, len(names_of(declared))),
+            **declared,
+            "logits": read_flag("logits", logits),
+            "top_k": read_top_k(top_k, len(names_of(declared["classes"]))),
             "max_bins": read_max_bins(max_bins),
             "ignore_label": read_label_setting("ignore_label", ignore_label),
+            "ranking": read_flag("ranking", ranking),
+            "class_axis": read_axis(class_axis),
         }
-        super().__init__(MulticlassTask(arguments))
+        super().__init__((MulticlassTask if ranking else MulticlassCountsTask)(arguments))
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
         """Adds one event or a batch.
 
         Args:
             y: True classes: one value, or a list, array, column or tensor of any shape.
-            score: That shape, and then a last axis with one score per class.
+            score: That shape, with one more axis, `class_axis`, that has a score per class.
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
 
         Raises:

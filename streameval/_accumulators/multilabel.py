@@ -10,11 +10,17 @@ from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._accumulators.scores import ColumnTask, read_binary_arguments
 from streameval._inputs.batch import Batch, counted_rows
-from streameval._inputs.classes import names_of, read_class_axis, read_classes
+from streameval._inputs.classes import (
+    Classes,
+    ClassesLast,
+    names_of,
+    read_named_classes,
+)
 from streameval._inputs.column import Column
 from streameval._inputs.labels import KnownLabels, Label, matches
 from streameval._inputs.numbers import read_scores
-from streameval._reports.columns import MultilabelReport
+from streameval._inputs.settings import read_axis
+from streameval._reports.columns import MultilabelCountsReport, MultilabelReport
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -24,11 +30,11 @@ from streameval._saving.fields import (
     require,
     require_arrays,
 )
-from streameval._saving.histograms import decode_negative, decode_outcomes, encode_columns
+from streameval._saving.histograms import decode_negative, decode_outcomes
 from streameval._saving.rows import RowShapes
 from streameval._state.columns import IGNORED, Block, Columns, merge_columns, slabs
 from streameval._state.counts import Masses, reach, require_countable
-from streameval._state.histogram import SortedRows
+from streameval._state.histogram import CountedRows
 from streameval._state.lazy import Lazy
 
 
@@ -45,12 +51,15 @@ class MultilabelTask(ColumnTask[MultilabelState]):
     name = "MultilabelMetrics"
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        self._names = names_of(arguments["labels"])
+        self._names = arguments["names"] or names_of(arguments["labels"])
         super().__init__(arguments, arguments["labels"], len(self._names))
         self.shapes = RowShapes(y=(len(self._names),), output=(len(self._names),))
 
     def label_column(self, y: Any) -> Column:
-        return read_class_axis("y", y, self._declared)
+        return self.class_axis.read("y", y)
+
+    def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
+        return ClassesLast(y), ClassesLast(outputs)
 
     def check(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
@@ -100,9 +109,8 @@ class MultilabelTask(ColumnTask[MultilabelState]):
 
     def report(self, state: MultilabelState) -> MultilabelReport:
         rows, columns, outcomes, _ = state
-        return MultilabelReport(
-            self._names, columns, self._column_settings, rows, outcomes.tolist()
-        )
+        view = MultilabelReport if self.ranking else MultilabelCountsReport
+        return view(self._names, columns, self._column_settings, rows, outcomes.tolist())
 
     def unsorted(self, state: MultilabelState) -> Iterable[Lazy[Any]]:
         return (state.columns.histograms,)
@@ -115,10 +123,10 @@ class MultilabelTask(ColumnTask[MultilabelState]):
 
     def encode(self, state: MultilabelState, known: KnownLabels) -> Encoded:
         each = self._each(state.columns)
-        columns, arrays = encode_columns(each)
+        columns, arrays = self._encode_columns(state.columns)
         negative = known.negative if any(column.counts.negatives for column in each) else None
         fields = {"rows": state.rows, "negative_label": negative, "columns": columns}
-        return fields, arrays | {"outcomes": narrowest(state.outcomes)}
+        return fields | self._scale_field(state), arrays | {"outcomes": narrowest(state.outcomes)}
 
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MultilabelState, KnownLabels]:
         rows = read_row_count(fields)
@@ -134,7 +142,7 @@ class MultilabelTask(ColumnTask[MultilabelState]):
         return MultilabelState(rows, columns, outcomes, is_off_scale), KnownLabels(negative)
 
     def _require_consistent(
-        self, columns: Sequence[SortedRows], rows: int, outcomes: Masses
+        self, columns: Sequence[CountedRows], rows: int, outcomes: Masses
     ) -> None:
         """Every row has a cell, or without gaps all of them, and every wrong row a wrong cell."""
         total, wrong = outcomes.sum().item(), outcomes.item(1)
@@ -155,12 +163,15 @@ class MultilabelMetrics(Accumulator[MultilabelReport], runs=MultilabelTask):
     """Exact metrics of several binary labels per row, each with its own score.
 
     Args:
-        labels: A count, or the names in column order.
+        labels: A count, the names in column order, or a mapping such as `id2label`.
         threshold: A label is predicted when `score >= threshold`. It is in the score's own
             units: by default 0.5, or 0.0 with `logits=True`.
         logits: Whether the scores are logits. They are ranked as given.
         max_bins: Caps each label's memory. AUC and average precision then come with bounds.
         ignore_label: Cells of `y` with this value are dropped.
+        ranking: False keeps only the counts, in far less time and memory. The report then has no
+            AUC, curve, loss or other threshold.
+        class_axis: The axis with one entry per label: 1 for torch's `(batch, labels, ...)`.
 
     Raises:
         TypeError: A setting is of the wrong kind.
@@ -179,23 +190,27 @@ class MultilabelMetrics(Accumulator[MultilabelReport], runs=MultilabelTask):
 
     def __init__(
         self,
-        labels: int | Sequence[Label],
+        labels: Classes,
         *,
         threshold: float | None = None,
         logits: bool = False,
         max_bins: int | None = None,
         ignore_label: Label | None = None,
+        ranking: bool = True,
+        class_axis: int = -1,
     ) -> None:
-        arguments = read_binary_arguments(threshold, None, logits, max_bins, ignore_label)
+        arguments = read_binary_arguments(threshold, None, logits, max_bins, ignore_label, ranking)
         del arguments["pos_label"]
-        declared = read_classes("labels", labels, fewest=1)
-        super().__init__(MultilabelTask({"labels": declared, **arguments}))
+        declared = read_named_classes("labels", labels, fewest=1)
+        super().__init__(
+            MultilabelTask(declared | arguments | {"class_axis": read_axis(class_axis)})
+        )
 
     def update(self, y: Any, score: Any, *, sample_weight: Any = None) -> None:
         """Adds one event or a batch.
 
         Args:
-            y: Whether each label applies, with the labels along the last axis.
+            y: Whether each label applies, with the labels along `class_axis`.
             score: Finite scores in the same shape.
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
 

@@ -4,17 +4,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streameval._accumulators.aggregator import State, Task
-from streameval._inputs.classes import Declared, read_class_axis
+from streameval._inputs.classes import ClassAxis, ClassesLast, Declared, names_of
 from streameval._inputs.column import Column, shown
 from streameval._inputs.labels import Label, read_label_setting
-from streameval._inputs.settings import read_logits, read_max_bins, read_number
+from streameval._inputs.settings import read_flag, read_max_bins, read_number
 from streameval._reports.columns import ColumnSettings
-from streameval._saving.fields import Arrays
-from streameval._saving.histograms import decode_columns
+from streameval._saving.fields import Arrays, Encoded, require
+from streameval._saving.histograms import (
+    decode_counts,
+    decode_scores,
+    encode_columns,
+    encode_counts,
+    encode_scores,
+    split_columns,
+)
 from streameval._state.columns import ColumnCounts, Columns, ColumnSorter, OneColumn
 from streameval._state.counts import MAX_ROWS, are_off_scale, same_masses
-from streameval._state.histogram import SortedRows, same_scores
-from streameval._state.lazy import Lazy
+from streameval._state.histogram import ScoredRows, same_scores
+from streameval._state.lazy import Discarded, Lazy
 from streameval._state.sorting import Scores
 
 # Real logits are unlikely to stay within [0, 1] for this many rows.
@@ -49,6 +56,7 @@ class ScoredTask(Task[State]):
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
         self.logits: bool = arguments["logits"]
+        self.ranking: bool = arguments["ranking"]
         self.max_bins: int | None = arguments["max_bins"]
         self.ignore_label: Label | None = arguments["ignore_label"]
         given = arguments.get("threshold")
@@ -76,17 +84,44 @@ class ScoredTask(Task[State]):
             )
         return None
 
+    def _same_scores(self, one: ScoredRows, other: ScoredRows) -> bool:
+        if self.ranking:
+            return same_scores(one, other)
+        is_alike = one.counts.weighted == other.counts.weighted
+        return is_alike and (one.rows, one.counts) == (other.rows, other.counts)
+
+    def _encode_scores(self, scored: ScoredRows) -> Encoded:
+        return encode_scores(scored) if self.ranking else encode_counts(scored)
+
+    def _decode_scores(self, fields: dict[str, Any], arrays: Arrays) -> tuple[Any, bool]:
+        """The rows, and whether the saved scores show one outside [0, 1]."""
+        if self.ranking:
+            return decode_scores(fields, arrays, self.threshold, self.max_bins)
+        return decode_counts(fields, arrays), False
+
+    def _scale_field(self, state: Any) -> dict[str, bool]:
+        """With no scores to show it, the state says whether one lay outside [0, 1]."""
+        return (
+            {} if self.ranking else {"off_scale": self.suspect is not None and state.is_off_scale}
+        )
+
 
 def read_binary_arguments(
-    threshold: object, pos_label: object, logits: object, max_bins: object, ignore_label: object
+    threshold: object,
+    pos_label: object,
+    logits: object,
+    max_bins: object,
+    ignore_label: object,
+    ranking: object,
 ) -> dict[str, Any]:
     # `logits` leads, so that a mismatch is not blamed on the threshold that it implies.
     arguments = {
-        "logits": read_logits(logits),
+        "logits": read_flag("logits", logits),
         "threshold": None if threshold is None else read_number("threshold", threshold),
         "pos_label": read_label_setting("pos_label", pos_label),
         "max_bins": read_max_bins(max_bins),
         "ignore_label": read_label_setting("ignore_label", ignore_label),
+        "ranking": read_flag("ranking", ranking),
     }
     if arguments["ignore_label"] == (1 if pos_label is None else arguments["pos_label"]):
         raise ValueError(
@@ -102,13 +137,16 @@ class ColumnTask(ScoredTask[State]):
     def __init__(self, arguments: dict[str, Any], declared: Declared, width: int) -> None:
         """`width` is the number of columns that are ranked."""
         super().__init__(arguments)
-        self._declared = declared
-        self._column_settings = ColumnSettings(width, self.threshold, self.logits)
+        self.class_axis = ClassAxis(names_of(declared), arguments["names"], arguments["class_axis"])
+        self._column_settings = ColumnSettings(width, self.threshold, self.logits, self.ranking)
         self._sorter = ColumnSorter(width, self.max_bins)
-        self._no_columns = Columns(None, Lazy.of(self._sorter, ()))
+        self._no_columns = Columns(None, Lazy.of(self._sorter, ()) if self.ranking else Discarded())
 
     def output_column(self, output: Any) -> Column:
-        return read_class_axis("score", output, self._declared)
+        return self.class_axis.read("score", output)
+
+    def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
+        return y, ClassesLast(outputs)
 
     def fullness(self, state: Any) -> float:
         """Micro averages count all columns' rows together."""
@@ -119,20 +157,29 @@ class ColumnTask(ScoredTask[State]):
 
     def same(self, state: Any, other: Any) -> bool:
         return (
-            state.rows == other.rows
+            (state.rows, self._scale_field(state)) == (other.rows, self._scale_field(other))
             and same_masses(state.outcomes, other.outcomes)
-            and all(map(same_scores, self._each(state.columns), self._each(other.columns)))
+            and all(map(self._same_scores, self._each(state.columns), self._each(other.columns)))
         )
+
+    def _encode_columns(self, columns: Columns) -> tuple[list[dict[str, Any]], Arrays]:
+        return encode_columns(list(map(self._encode_scores, self._each(columns))))
 
     def _decode_columns(
         self, fields: dict[str, Any], arrays: Arrays
-    ) -> tuple[list[SortedRows], bool, Arrays]:
-        width = self._column_settings.width
-        return decode_columns(fields.get("columns"), arrays, width, self.threshold, self.max_bins)
+    ) -> tuple[list[Any], bool, Arrays]:
+        """The columns, whether any score lay outside [0, 1], and the arrays that are left."""
+        saved, rest = split_columns(fields.get("columns"), arrays, self._column_settings.width)
+        decoded = [self._decode_scores(*column) for column in saved]
+        columns = [column for column, _ in decoded]
+        require(sum(column.rows for column in columns) < 2 * MAX_ROWS, "it has too many scores")
+        return columns, fields.get("off_scale") is True or any(off for _, off in decoded), rest
 
-    def _columns_of(self, decoded: Sequence[SortedRows], with_counts: bool) -> Columns:
+    def _columns_of(self, decoded: Sequence[Any], with_counts: bool) -> Columns:
         rows, counts = [part.rows for part in decoded], [part.counts for part in decoded]
         if not any(rows):
             return self._no_columns
-        histograms = Lazy.of(self._sorter, [part.histogram for part in decoded])
+        histograms = self._no_columns.histograms
+        if self.ranking:
+            histograms = Lazy.of(self._sorter, [part.histogram for part in decoded])
         return Columns(ColumnCounts.of(rows, counts) if with_counts else None, histograms)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from streameval._reports.binary import BinaryReport
 from streameval._reports.columns import MultilabelReport
 from streameval._reports.layout import Page, format_share
-from streameval._reports.sliced import SlicedReport
+from streameval._reports.sliced import SlicedReport, has_ranking
 from streameval._reports.table import keys_of_view
 from streameval.plot import calibration, confusion_matrix, pr, roc, scores, thresholds
 
@@ -64,20 +64,20 @@ def _pictures(report: Any, overall: Any) -> Iterator[tuple[str, Callable[..., ob
     if not overall.n:
         return
     is_binary = isinstance(overall, BinaryReport)
-    if hasattr(overall, "exact"):
+    if is_ranked := has_ranking(overall):
         drawn, which = (overall, "") if is_binary else _largest(overall.per_class, "classes")
         yield f"ROC curve{which}", partial(roc, drawn)
         yield f"Precision and recall{which}", partial(pr, drawn)
         if not math.isnan(getattr(overall, "brier", 0)):
             yield f"Calibration{which}", partial(calibration, drawn)
-    if is_binary:
+    if is_binary and is_ranked:
         yield "Scores", partial(scores, overall)
         yield "Thresholds", partial(thresholds, overall)
     if is_binary or not (
         isinstance(overall, MultilabelReport) or len(overall.classes) > _MOST_CLASSES
     ):
         yield "Confusion matrix", partial(confusion_matrix, overall)
-    if is_binary and report is not overall and len(report):
+    if is_binary and is_ranked and report is not overall and len(report):
         drawn, which = _largest(report, "slices")
         yield f"ROC curve by slice{which}", partial(roc, drawn)
         yield f"Precision and recall by slice{which}", partial(pr, drawn)

@@ -79,6 +79,11 @@ class Unusable:
         return repr(self.value)
 
 
+def is_dense(value: Any) -> bool:
+    """Whether it is a plain array or tensor, which has neither headings nor missing values."""
+    return type(value) is np.ndarray or _is_from("torch", "Tensor", value)
+
+
 def short_list(value: Any) -> list[Any] | None:
     """The unchecked items of a short `(n,)` or `(n, 1)` batch, or None for anything else."""
     kind = type(value)

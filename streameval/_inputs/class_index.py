@@ -31,8 +31,12 @@ class DeclaredClasses:
     classes, unless the label is one of them.
     """
 
-    def __init__(self, declared: Declared, ignore_label: Label | None) -> None:
-        self._names, self._ignore_label = names_of(declared), ignore_label
+    def __init__(
+        self, declared: Declared, ignore_label: Label | None, names: Sequence[Label] | None
+    ) -> None:
+        """Rows carry the declared labels. Reports show `names` instead, if there are any."""
+        self._labels, self._ignore_label = names_of(declared), ignore_label
+        self._names = names or self._labels
         self.count = len(self._names)
         # Classes that were declared as a count are their own positions, and need no table.
         self._numbered = declared if isinstance(declared, int) else 0
@@ -41,7 +45,7 @@ class DeclaredClasses:
         if ignore_label is not None and self.key(ignore_label) is None:
             self._positions[ignore_label] = self.count
         self.ignored = None if ignore_label is None else self.key(ignore_label)
-        self._key_type = np.min_scalar_type(self.count)
+        self.key_type = np.min_scalar_type(self.count)
         self._table = _table_of_small_integers(named)
 
     def key(self, label: Any, least_class: Label | None = None) -> int | None:
@@ -63,9 +67,9 @@ class DeclaredClasses:
             return None
         highest = _highest_unsigned(integers)
         if highest < self._numbered:
-            return integers.astype(self._key_type)
+            return integers.astype(self.key_type)
         if highest < len(self._table) and (found := self._table.take(integers)).min() >= 0:
-            return found.astype(self._key_type)
+            return found.astype(self.key_type)
         return None
 
     def read(self, column: Column, known: KnownLabels) -> tuple[NDArray[Any], KnownLabels]:
@@ -77,20 +81,27 @@ class DeclaredClasses:
         if None in positions:
             at = int((coded.codes == positions.index(None)).argmax())
             _class_at(column, at)
-            listed = f"0 to {self.count - 1}" if self._numbered else shown(self.listed(()))
+            listed = (
+                f"0 to {self.count - 1}"
+                if self._numbered
+                else shown(self._without_ignored(self._labels))
+            )
             column.refuse(
                 at,
                 f"it is none of the classes, {listed}. "
                 "Declare it in classes, or drop such rows with ignore_label.",
             )
-        return np.array(positions, self._key_type).take(coded.codes), known
+        return np.array(positions, self.key_type).take(coded.codes), known
 
     def labels(self, keys: Iterable[Any]) -> list[Any]:
-        return [self._ignore_label if key == self.ignored else self._names[key] for key in keys]
+        return [self._ignore_label if key == self.ignored else self._labels[key] for key in keys]
 
     def listed(self, keys: Iterable[Any]) -> tuple[Label, ...]:
         """The classes that a report lists: all but `ignore_label`, whichever keys have rows."""
-        return tuple(name for name in self._names if name != self._ignore_label)
+        return self._without_ignored(self._names)
+
+    def _without_ignored(self, names: Sequence[Label]) -> tuple[Label, ...]:
+        return tuple(name for position, name in enumerate(names) if position != self.ignored)
 
     def count_listed(self, keys: Iterable[Any]) -> int:
         return self.count - (self.ignored is not None and self.ignored < self.count)

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence, Set
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.arrays import to_plain
+from streameval._inputs.arrays import to_numpy, to_plain
 from streameval._inputs.column import Column, shown, warn
 from streameval._inputs.labels import Label, mixing_problem, to_label
 
 # A count stands for the names 0, 1, 2, ...
 Declared: TypeAlias = int | tuple[Label, ...]
+# This is what a user may give for them.
+Classes: TypeAlias = int | Sequence[Label] | Mapping[Any, Label]
+
 MAX_CLASSES = 1 << 22
 # By chance, this many pairs of labels would all be one-hot less than once in a million times.
 ENOUGH_PAIRS = 20
@@ -52,20 +55,65 @@ def names_of(declared: Declared) -> Sequence[Label]:
     return range(declared) if isinstance(declared, int) else declared
 
 
-def read_class_axis(name: str, value: Any, declared: Declared) -> Column:
-    """Reads an argument whose last axis has one entry per class."""
-    column, names = Column.read(name, value), names_of(declared)
-    width = len(names)
-    if column.shape == (0,):  # An empty list has no second axis to check.
-        column = column._replace(shape=(0, width))
-    if column.shape[-1:] != (width,):
-        raise ValueError(
-            f"{name} has shape {column.shape}, but its last axis must have one entry for each "
-            f"of the {width} classes or labels. Move that axis last, and pass y before score."
-        )
-    if (headings := _headings(value, column.shape)) is not None:
-        column = _in_declared_order(column, headings, names, is_frame=not hasattr(value, "dtype"))
-    return column._replace(width=width, has_class_axis=True)
+def read_named_classes(name: str, value: Any, fewest: int) -> dict[str, Any]:
+    """The setting of that name, and `names`: what reports show, if it was a mapping to those."""
+    if not isinstance(value, Mapping):
+        return {name: read_classes(name, value, fewest), "names": None}
+    labels = list(value)
+    # The keys of an `id2label` are its columns' numbers, in whatever order it lists them.
+    if set(labels) == set(range(len(labels))):
+        labels.sort()
+    declared = read_classes(name, labels, fewest)
+    names = names_of(read_classes(f"the names in {name}", [value[key] for key in labels], fewest))
+    return {name: declared, "names": tuple(names)}
+
+
+def with_names_mapped(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `read_named_classes`, among other settings."""
+    mapped = dict(arguments)
+    if (names := mapped.pop("names", None)) is not None:
+        name = "labels" if "labels" in mapped else "classes"
+        mapped[name] = dict(zip(names_of(mapped.get(name, ())), names, strict=True))
+    return mapped
+
+
+class ClassesLast(NamedTuple):
+    """Rows that the library has held, whose classes are last whatever `class_axis` says."""
+
+    rows: Any
+
+
+class ClassAxis(NamedTuple):
+    """Reads the arguments that have an axis with one entry per class."""
+
+    labels: Sequence[Label]
+    names: Sequence[Label] | None
+    axis: int
+
+    def read(self, name: str, value: Any) -> Column:
+        grid, axis = self.classes_last(name, value)
+        return Column(name, grid.reshape(-1), grid.shape, None, len(self.labels), True, axis)
+
+    def classes_last(self, name: str, value: Any) -> tuple[NDArray[Any], int]:
+        """The values with that axis last, as a view if they can be, and where the axis was."""
+        value, axis = (value.rows, -1) if type(value) is ClassesLast else (value, self.axis)
+        grid, width = to_numpy(name, value), len(self.labels)
+        if grid.ndim == 1:  # It is one event, or else an empty list, which has no second axis.
+            grid, axis = grid if len(grid) else grid.reshape(0, width), -1
+        if not -grid.ndim <= axis < grid.ndim or grid.shape[axis] != width:
+            which = "last axis" if axis == -1 else f"axis {axis}"
+            raise ValueError(
+                f"{name} has shape {grid.shape}, but its {which} must have one entry for each of "
+                f"the {width} classes or labels. Name that axis as class_axis, and pass y before "
+                "score."
+            )
+        if axis not in (-1, grid.ndim - 1):
+            return np.moveaxis(grid, axis, -1), axis % grid.ndim
+        if (headings := _headings(value, grid.shape)) is not None:
+            wanted = self.names if self.names and set(headings) == set(self.names) else self.labels
+            order = _declared_order(name, headings, wanted, not hasattr(value, "dtype"))
+            grid = grid if order is None else grid[..., order]
+        return grid, -1
 
 
 def _headings(value: Any, shape: tuple[int, ...]) -> list[Any] | None:
@@ -79,23 +127,22 @@ def _headings(value: Any, shape: tuple[int, ...]) -> list[Any] | None:
     return None if found is None else list(found)
 
 
-def _in_declared_order(
-    column: Column, headings: list[Any], names: Sequence[Label], is_frame: bool
-) -> Column:
+def _declared_order(
+    name: str, headings: list[Any], names: Sequence[Label], is_frame: bool
+) -> list[int] | None:
     """Entries are read by position, unless their headings are the classes in another order."""
     given, wanted = list(map(str, headings)), list(map(str, names))
     if given == wanted or sorted(given) != sorted(wanted):
-        return column
+        return None
     problem = (
-        f"{column.name} has the columns {shown(headings)}, but the declared order is "
+        f"{name} has the columns {shown(headings)}, but the declared order is "
         f"{shown(list(names))}. Select the columns in that order."
     )
     if is_frame and set(headings) == set(names):
         raise ValueError(problem)
     warn(f"{problem} They were matched by name.")
     places = dict(zip(given, count()))
-    order = [places[name] for name in wanted]
-    return column._replace(values=column.values.reshape(-1, len(order))[:, order].reshape(-1))
+    return [places[heading] for heading in wanted]
 
 
 def looks_one_hot(y: Column, labels: NDArray[Any], outputs: NDArray[Any]) -> bool:

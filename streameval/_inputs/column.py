@@ -29,6 +29,7 @@ class Column(NamedTuple):
     positions: NDArray[np.intp] | None = None  # It is None until a row is dropped.
     width: int = 1  # How many values make up one row.
     has_class_axis: bool = False
+    class_axis: int = -1  # This is where the caller had the axis that is last here.
 
     @classmethod
     def read(cls, name: str, value: object) -> "Column":
@@ -96,12 +97,15 @@ class Column(NamedTuple):
         """Raise, naming the argument, the position and the value of `values[at]`."""
         row, offset = divmod(at, self.width)
         flat = at if self.positions is None else self.positions[row] * self.width + offset
-        index = ", ".join(map(str, np.unravel_index(flat, self.shape))) if self.shape else ""
+        place = list(np.unravel_index(flat, self.shape)) if self.shape else []
+        if self.class_axis != -1:
+            place.insert(self.class_axis, place.pop())
+        index = ", ".join(map(str, place))
         value = self.values.item(at)
         if isinstance(value, Unusable):
             kind = TypeError
-        place = f"{self.name}[{index}]" if index else self.name
-        raise kind(f"{place} is {shown(value)}: {problem}")
+        subject = f"{self.name}[{index}]" if index else self.name
+        raise kind(f"{subject} is {shown(value)}: {problem}")
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

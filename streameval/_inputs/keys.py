@@ -57,12 +57,16 @@ def read_names(column: Column, noun: str, example: Label | None) -> Sequence[Lab
 
 
 def read_listed_keys(keys: Any) -> tuple[Label, ...]:
-    """The keys that a setting lists, sorted and without repeats."""
     if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
         raise TypeError(f"keys is {shown(keys)}: it must be a list of keys, such as ['FR', 'US'].")
-    listed = list(keys)
-    column = Column.of("keys", np.fromiter(map(to_plain, listed), object, len(listed)))
-    return tuple(sorted(set(read_names(column, "key", None))))
+    return read_listed_names("keys", keys, "key")
+
+
+def read_listed_names(name: str, values: Iterable[Any], noun: str) -> tuple[Label, ...]:
+    """The keys or classes that an argument lists, sorted and without repeats."""
+    listed = list(values)
+    column = Column.of(name, np.fromiter(map(to_plain, listed), object, len(listed)))
+    return tuple(sorted(set(read_names(column, noun, None))))
 
 
 def plain_name(value: Any, example: Label | None) -> Any:

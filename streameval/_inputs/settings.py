@@ -58,10 +58,17 @@ def read_max_bins(value: object) -> int | None:
     return None if value is None else read_count("max_bins", value, MIN_BINS, ", or None")
 
 
-def read_logits(logits: object) -> bool:
-    if not isinstance(logits, bool | np.bool_):
-        raise TypeError(f"logits is {shown(logits)}: it must be True or False.")
-    return bool(logits)
+def read_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} is {shown(value)}: it must be True or False.")
+    return bool(value)
+
+
+def read_axis(value: object) -> int:
+    axis = to_plain(value)
+    if type(axis) is not int:
+        raise TypeError(f"class_axis is {shown(value)}: it must be an integer, such as 1 or -1.")
+    return axis
 
 
 def read_top_k(top_k: Any, classes: int) -> tuple[int, ...]:

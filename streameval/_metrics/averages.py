@@ -31,12 +31,24 @@ def macro_average(formula: Formula, classes: ClassCounts) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
+def macro_of_all(formula: Formula, classes: ClassCounts) -> float:
+    """Also counts the classes that neither occur nor were predicted."""
+    return _weighted_mean(formula, classes, np.ones(classes.shape[1]))
+
+
 def weighted_average(formula: Formula, classes: ClassCounts) -> float:
     return _weighted_mean(formula, classes, supports(classes))
 
 
 def micro_average(formula: Formula, classes: ClassCounts) -> float:
     return share(formula, pooled(classes))
+
+
+KINDS: dict[str, Averaging] = {
+    "macro": macro_average,
+    "micro": micro_average,
+    "weighted": weighted_average,
+}
 
 
 def balanced_accuracy(classes: ClassCounts) -> float:

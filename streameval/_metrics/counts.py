@@ -44,6 +44,10 @@ def f1(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
     return doubled, doubled + fp + fn
 
 
+def iou(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return tp, tp + fp + fn
+
+
 def f_beta(beta: float) -> Formula:
     """F1, with the errors reweighted. Weights of at most 2 keep a huge beta from overflowing."""
     fp_weight = 2 / (1 + beta * beta)

@@ -49,6 +49,7 @@ def _mcc(counts: Any) -> Floats:
 
 OBJECTIVES: dict[str, Callable[[Any], Any]] = {
     "f1": partial(metrics.share, metrics.f1),
+    "iou": partial(metrics.share, metrics.iou),
     "accuracy": partial(metrics.share, metrics.accuracy),
     "youden": lambda counts: _youden(counts.tp, counts.fp),
     "mcc": _mcc,

@@ -1,7 +1,7 @@
 """Compares the scores within each row of a multiclass batch."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,52 @@ CACHED_LOGITS = 1 << 15
 
 
 def pick(scores: NDArray[Any], columns: Indices) -> NDArray[Any]:
+    if scores.flags.c_contiguous:  # A flat index takes half the time.
+        return scores.take(np.arange(0, scores.size, scores.shape[1]) + columns)
     return scores[np.arange(len(scores)), columns]
 
 
 def classes_ahead(scores: NDArray[np.floating[Any]], truth: Indices) -> Indices:
     """How many classes each row ranks before its true one. Of tied columns the first leads."""
     own = pick(scores, truth)[:, None]
-    is_earlier = np.arange(scores.shape[1]) < truth[:, None]
-    ahead: Indices = np.count_nonzero((scores > own) | ((scores == own) & is_earlier), axis=1)
+    ahead: Indices = (scores > own).sum(axis=1, dtype=np.uint32).astype(np.intp)
+    is_tied = scores == own
+    if np.count_nonzero(is_tied) > len(scores):  # Every row's true class ties with itself.
+        ahead += (is_tied & (np.arange(scores.shape[1]) < truth[:, None])).sum(axis=1)
     return ahead
+
+
+class ReducedScores(NamedTuple):
+    """All that counts need of each row's scores. The arrays have the shape of the labels."""
+
+    predicted: Any
+    # This is one score that shows whether the row is invalid, or else reaches outside [0, 1].
+    telltale: Any
+    ahead: Any = None  # These are the `classes_ahead`, if they are known already.
+
+
+def reduce_scores(grid: NDArray[np.floating[Any]], logits: bool) -> ReducedScores:
+    """Reduces unchecked scores along their last axis, in as few passes as it can."""
+    classes = grid.shape[-1]
+    if grid.strides[-1] == grid.itemsize:
+        rows = grid.reshape(-1, classes)
+        predicted = rows.argmax(axis=1)  # It finds a NaN too.
+        best = pick(rows, predicted)
+    else:  # `argmax` would first copy all scores, to bring each row's together.
+        highest = grid.max(axis=-1, keepdims=True)
+        countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))
+        predicted = (classes - ((grid == highest) * countdown).max(axis=-1)).reshape(-1)
+        rows, best = grid, highest.reshape(-1)
+    # The lowest of a row's logits matters only if the highest lies within [0, 1].
+    needed = (abs(best - 0.5) <= 0.5).nonzero()[0] if logits else np.isfinite(best).nonzero()[0]
+    if len(needed):
+        if 8 * len(needed) > len(best):
+            lowest = rows.min(axis=-1).reshape(-1)[needed]
+        else:
+            lowest = rows[np.unravel_index(needed, rows.shape[:-1])].min(axis=-1)
+        lowest = lowest.clip(min=-1) if logits else lowest  # A masked logit is valid.
+        best[needed] = np.where(lowest < 0, lowest, best[needed])
+    return ReducedScores(predicted.reshape(grid.shape[:-1]), best.reshape(grid.shape[:-1]))
 
 
 def log_odds(logits: NDArray[np.floating[Any]], predicted: Indices) -> NDArray[np.float64]:

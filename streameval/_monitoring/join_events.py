@@ -86,7 +86,9 @@ def read_labels(
     return JoinEvents(zip(times, names, labels, strict=False), known, example)
 
 
-def as_update(matches: Sequence[tuple[Entry, Entry]]) -> tuple[Any, Any, Any, Keywords]:
+def as_update(
+    fed: Aggregator[Any], matches: Sequence[tuple[Entry, Entry]]
+) -> tuple[Any, Any, Any, Keywords]:
     """Matched predictions and labels as the arguments of an `update`, which cannot refuse them."""
     if len(matches) == 1:
         (time, _, _, score, weight, key), (*_, y) = matches[0]
@@ -94,6 +96,7 @@ def as_update(matches: Sequence[tuple[Entry, Entry]]) -> tuple[Any, Any, Any, Ke
         time, _, _, score, weight, key = zip(*(match[0] for match in matches), strict=True)
         y = [match[1][3] for match in matches]
         weight = [1 if w is None else w for w in weight] if set(weight) != {None} else None
+    y, score = fed.task.as_held(y, score)
     return y, score, weight, {"key": key, "time": CheckedTimes(time)}
 
 

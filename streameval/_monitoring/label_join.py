@@ -11,7 +11,6 @@ from streameval._accumulators.loading import accumulator_of
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
 from streameval._inputs.times import (
-    LATEST,
     SECOND,
     Duration,
     latest_allowed,
@@ -139,6 +138,9 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             state = JoinState(self._fed._snapshot(), self._matcher.snapshot())
             return Snapshot(self._codec, state, self._known())
 
+    def _evaluator(self) -> Any:
+        return self._fed.empty()
+
     def _copy(self) -> Self:
         return self._of(self._snapshot())
 
@@ -151,20 +153,20 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         return [*self._fed._restoring(fed), partial(setattr, self, "_matcher", matcher)]
 
     def _matching(
-        self, read: Callable[..., JoinEvents], add: Any, allowed: int, *arguments: Any
+        self, read: Callable[..., JoinEvents], add: Any, max_future: int | None, *arguments: Any
     ) -> list[Step]:
         """Checks events with `read`, and passes them to the matcher's method `add`.
 
-        The stream's time is first set back if it is past `allowed`.
+        The stream's time is first set back if it is over `max_future` ahead of the clock.
         """
         matcher, fed = self._matcher.whole(), self._fed
         before = JoinEvents((), self._known(), matcher.committed.example_id)
         events, known, example_id = read(fed._codec, before, *arguments)
-        matcher = matcher.set_back(allowed)
+        matcher = matcher.set_back(latest_allowed(max_future))
         matcher.begin()
         matches = add(matcher, events)
         return [
-            *(fed._adding(*as_update(matches)) if matches else ()),
+            *(fed._adding(*as_update(fed._codec, matches)) if matches else ()),
             partial(setattr, matcher, "committed", matcher.commit(known, example_id)),
             partial(setattr, self, "_matcher", matcher),
         ]
@@ -204,7 +206,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         max_future = self._fed._codec.max_future
         if max_future is None and time is None:
             max_future = self._matcher.max_wait
-        arguments = latest_allowed(max_future), id, score, time, sample_weight, columns
+        arguments = max_future, id, score, time, sample_weight, columns
         self._change(self._matching, read_predictions, Matcher.add_predictions, *arguments)
 
     def label(self, id: Any, y: Any, *, time: Any = None) -> None:
@@ -230,7 +232,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.compute().tp
             1
         """
-        self._change(self._matching, read_labels, Matcher.add_labels, LATEST, id, y, time)
+        self._change(self._matching, read_labels, Matcher.add_labels, None, id, y, time)
 
     def advance(self, now: Any) -> None:
         """Moves the stream's time on, so that overdue events expire.
@@ -253,9 +255,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             1
         """
         micros = read_time("now", now)
-        self._change(
-            self._matching, lambda _, before: before, lambda m, _: m.advance(micros), LATEST
-        )
+        self._change(self._matching, lambda _, before: before, lambda m, _: m.advance(micros), None)
 
     def compute(self, now: Any = None) -> Report:
         """The report of the accumulator that it feeds.

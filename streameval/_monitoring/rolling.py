@@ -14,7 +14,6 @@ from streameval._inputs.batch import Batch, Event
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
-from streameval._reports.binary import BinaryReport
 from streameval._reports.sliced import Report
 from streameval._saving.fields import (
     Arrays,
@@ -131,7 +130,8 @@ class LastRows(Wrapper[RollingState]):
             self._sliders["margins"] = MarginSlider
         elif isinstance(inner, BinaryTask):
             self._sliders["counts"] = partial(CountSlider, inner.threshold)
-            if inner.max_bins is None:  # Under a cap, the AUC is that of the window's own bins.
+            # Under a cap, the AUC is that of the window's own bins.
+            if inner.ranking and inner.max_bins is None:
                 self._sliders["pairs"] = pair_slider
 
     def check(
@@ -164,7 +164,7 @@ class LastRows(Wrapper[RollingState]):
 
     def report(self, state: RollingState) -> Any:
         if binary := self._binary:
-            return BinaryReport(state, binary.threshold, binary.logits)  # type: ignore[arg-type]
+            return binary.view(state, binary.threshold, binary.logits)  # type: ignore[arg-type]
         slider = state.log.sliders.get("margins")
         if slider and (total := slider.total(state.log, state.stop)):
             return self.inner.report(new_tuple(_MatrixWindow, (state.rows, *total, state)))
@@ -201,7 +201,7 @@ class LastRows(Wrapper[RollingState]):
             columns["key"] = batch.keys.tolist()
         if batch.weights is not None:
             columns["sample_weight"] = batch.weights
-        fields, arrays = encode_rows(columns, self.task.shapes)
+        fields, arrays = encode_rows(columns, self.task.saved_shapes)
         return {"rows": batch.rows, **fields}, arrays
 
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[RollingState, KnownLabels]:
@@ -211,9 +211,10 @@ class LastRows(Wrapper[RollingState]):
         )
         if not rows:
             return self.empty(), KnownLabels()
-        columns = decode_rows(fields, arrays, rows, self.task.shapes)
+        columns = decode_rows(fields, arrays, rows, self.task.saved_shapes)
         y, score, weight = (columns.pop(name, None) for name in ("y", "score", "sample_weight"))
         with refusal_is_impossible("rows"):
+            y, score = self.task.as_saved(y, score)
             self.require_keywords(columns)
             batch, known, _ = self.check(y, score, weight, columns, KnownLabels())
         require(batch.rows == rows, "it holds rows that do not count")

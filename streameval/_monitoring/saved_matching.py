@@ -51,12 +51,13 @@ def decode_matching(
     is_in_order = done_times == sorted(done_times) and len(done) <= counts.matched
     require(is_in_order and (now != NO_TIME or not (ids or done)), "its matches are out of order")
     score, weight = columns.pop("score"), columns.pop("sample_weight", None)
+    labelled, score = fed.task.as_held(y["y"], score)
     with refusal_is_impossible("events"):
         before = JoinEvents((), KnownLabels(), all_ids[0] if all_ids else None)
         predictions = read_predictions(
             fed, before, ids, score, CheckedTimes(times), weight, columns
         )
-        labels = read_labels(fed, predictions, label_ids, y["y"], CheckedTimes(label_times))
+        labels = read_labels(fed, predictions, label_ids, labelled, CheckedTimes(label_times))
     entries = (
         [(time, place, *rest) for place, (time, *rest) in enumerate(side.events)]
         for side in (predictions, labels)

@@ -15,7 +15,7 @@ from streameval._inputs.keys import plain_key, read_keys, read_listed_keys
 from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import SLICES, Wrapper, WrapperAccumulator
-from streameval._reports.sliced import Report, SlicedReport
+from streameval._reports.sliced import Report, SlicedCountsReport, SlicedReport
 from streameval._saving.fields import Arrays, Encoded, decode_parts, require
 from streameval._saving.rows import decode_names
 from streameval._state import lazy
@@ -169,7 +169,8 @@ class Slices(Wrapper[SlicedState]):
     def report(self, state: SlicedState) -> SlicedReport[Any]:
         slices, other = state.states.value()
         listed = dict.fromkeys(self._sorter.pinned, self.inner.empty()) | dict(slices)
-        return SlicedReport(listed, other, self.inner)
+        view = SlicedReport if self.task.settings.get("ranking", True) else SlicedCountsReport
+        return view(listed, other, self.inner)
 
     def parts(self, state: SlicedState) -> list[Any]:
         return state.states.value().all()

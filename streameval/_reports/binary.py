@@ -19,10 +19,10 @@ from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
     ClassShares,
+    all_values,
     fit_for_json,
-    flat_values,
     keys_of_view,
-    under,
+    without_ranking,
 )
 from streameval._state.counts import Confusion, is_present, stacked
 from streameval._state.histogram import ScoredRows
@@ -49,7 +49,8 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         (0.875, 1.0, 0.75)
     """
 
-    _INTERVALS = ("roc_auc", *SHARES)
+    _INTERVALS: tuple[str, ...] = ("roc_auc", *SHARES)
+    _CHILDREN = (*_CLASSES, *AVERAGES)
 
     def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
         fields = self.__dict__
@@ -202,16 +203,11 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
             >>> values["macro/f1"], values["roc_auc"]
             (1.0, None)
         """
-        values = flat_values(self)
-        for part in (*_CLASSES, *AVERAGES):
-            values |= under(part, flat_values(getattr(self, part)))
-        return fit_for_json(values)
+        return fit_for_json(all_values(self))
 
     def __repr__(self) -> str:
-        return (
-            f"BinaryReport(n={self.n}, threshold={self.threshold}, "
-            f"f1={self.f1}, roc_auc={self.roc_auc}, exact={self.exact})"
-        )
+        keys = [key for key in ("n", "threshold", "f1", "roc_auc", "exact") if hasattr(self, key)]
+        return f"BinaryReport({', '.join(f'{key}={getattr(self, key)}' for key in keys)})"
 
     def _page(self) -> Page:
         summary = [["metric", "value"]]
@@ -245,3 +241,8 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
             )
         title = f"{format_rows(self.n, self.total_weight)}, threshold {self.threshold}"
         return Page(title, [summary, classes, matrix], notes)
+
+
+@without_ranking
+class BinaryCountsReport(BinaryReport):
+    """The report of a binary task with `ranking=False`."""

@@ -1,13 +1,17 @@
 """What the reports of several classes or labels have in common, and the page that they print as."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
-from streameval._inputs.labels import Label
+from streameval._inputs.column import shown
+from streameval._inputs.keys import read_listed_names
+from streameval._inputs.labels import Label, mixing_problem
+from streameval._inputs.settings import read_choice
 from streameval._metrics import averages
-from streameval._reports.binary import BinaryReport
+from streameval._metrics.averages import Averaging
 from streameval._reports.layout import (
     Grid,
     Page,
@@ -19,30 +23,31 @@ from streameval._reports.layout import (
     format_rows,
     format_share,
 )
-from streameval._reports.parts import Intervals
+from streameval._reports.parts import AverageReport, Intervals
 from streameval._reports.table import (
     AVERAGES,
     ClassShares,
+    all_values,
     cached,
     fit_for_json,
-    flat_values,
-    key_of,
     keys_of_view,
-    under,
 )
 from streameval._state.counts import ClassCounts, is_present
+from streameval._state.matrix import widened
 
 Part = TypeVar("Part", bound=ClassShares, covariant=True)
+Average = TypeVar("Average", bound=AverageReport, covariant=True)
 
 MOST_ROWS = 40
 ROWS_OF_MANY = 20
 MOST_NAMES = 10
 
 
-class ClassesReport(Printable, Intervals, Generic[Part]):
+class ClassesReport(Printable, Intervals, Generic[Part, Average]):
     """The base of the reports that have one `Part` for each class or label."""
 
-    _INTERVALS = ("accuracy",)
+    _INTERVALS: tuple[str, ...] = ("accuracy",)
+    _CHILDREN, _NAMED = AVERAGES, "class"
     _NOUNS = ("class", "classes")
 
     @property
@@ -91,18 +96,88 @@ class ClassesReport(Printable, Intervals, Generic[Part]):
             >>> values["class/cat/recall"], values["class/dog/precision"]
             (1.0, None)
         """
-        values: dict[str, Any] = flat_values(self)
-        for name in AVERAGES:
-            values |= under(name, flat_values(getattr(self, name)))
-        values = fit_for_json(values)
-        for label, part in self.per_class.items():
-            own = (
-                part.to_dict()
-                if isinstance(part, BinaryReport)
-                else fit_for_json(flat_values(part))
+        return fit_for_json(all_values(self))
+
+    def _named_parts(self) -> Mapping[Label, Part]:
+        return self._part_by_name
+
+    def _average_of(
+        self, kind: str, only: Iterable[Label] | None, without: Iterable[Label] | None
+    ) -> tuple[Averaging, ClassCounts, list[int]]:
+        """How to average, the chosen classes' counts, and the places of those that are listed."""
+        averaging = averages.KINDS[read_choice("kind", kind, AVERAGES)]
+        places = dict(zip(self.classes, count()))
+        chosen, left_out = (
+            self._read_classes(name, given, places)
+            for name, given in (("only", only), ("without", without))
+        )
+        names = [name for name in (places if only is None else chosen) if name not in left_out]
+        listed = [places[name] for name in names if name in places]
+        counts = widened(self._listed_counts[:, listed], len(names), self._listed_counts.dtype)
+        if only is not None and kind == "macro":
+            averaging = averages.macro_of_all
+        return averaging, counts, listed
+
+    def _read_classes(
+        self, name: str, given: Any, places: Mapping[Label, int]
+    ) -> dict[Label, None]:
+        is_list = isinstance(given, Iterable) and not isinstance(given, str)
+        labels = read_listed_names(
+            name, () if given is None else given if is_list else [given], "class"
+        )
+        for label in labels:
+            # A class that is found in the rows may just not have come yet.
+            is_awaited = self._finds_classes and not mixing_problem(
+                label, next(iter(places), label)
             )
-            values |= under(f"class/{key_of(label)}", own)
-        return values
+            if label not in places and not is_awaited:
+                raise ValueError(
+                    f"{name} has {shown(label)}, which is none of the classes, "
+                    f"{shown(self.classes)}."
+                )
+        return dict.fromkeys(labels)
+
+    @property
+    def _finds_classes(self) -> bool:
+        return False
+
+    def average(
+        self,
+        kind: str,
+        *,
+        only: Iterable[Label] | None = None,
+        without: Iterable[Label] | None = None,
+    ) -> Average:
+        """The average over some of the classes, as scikit-learn's `labels=` gives it.
+
+        Unlike with `ignore_label`, every row still counts, so the others' errors stay.
+
+        Args:
+            kind: `"macro"`, `"micro"` or `"weighted"`.
+            only: The classes to average. In a macro average, each counts even if it has no rows.
+            without: The classes to leave out, such as a background.
+
+        Returns:
+            A view like `macro`.
+
+        Raises:
+            ValueError: The kind is unknown, or a class was not declared.
+
+        Cost:
+            O(classes).
+
+        Examples:
+            >>> import streameval as se
+            >>> report = se.ConfusionMatrix().evaluate([0, 0, 1, 2], [1, 2, 1, 2])
+            >>> round(report.average("micro", without=[0]).f1, 4)
+            0.6667
+        """
+        return self._some(kind, *self._average_of(kind, only, without))
+
+    def _some(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
+    ) -> Average:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         accuracy = getattr(self, "accuracy", None)

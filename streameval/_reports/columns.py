@@ -1,6 +1,7 @@
 """The views of a task with a column of scores per class or label, and the multilabel report."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,12 +11,12 @@ from streameval._inputs.labels import Label
 from streameval._metrics import averages, bounds
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
-from streameval._reports.binary import BinaryReport
+from streameval._reports.binary import BinaryCountsReport, BinaryReport
 from streameval._reports.classes import ClassesReport
 from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranking import Calibration, Decisions, Ranking
-from streameval._reports.table import Frozen, cached
+from streameval._reports.table import Frozen, cached, without_ranking
 from streameval._state.columns import Columns, OneColumn
 from streameval._state.counts import ClassCounts, Confusion, unstacked
 from streameval._state.histogram import ScoredRows, SortedRows, merge_histograms
@@ -25,12 +26,13 @@ class ColumnSettings(NamedTuple):
     width: int
     threshold: float
     logits: bool
+    ranking: bool
 
 
 class RankedClassReport(ClassReport, Decisions, Calibration):
     """One class against the rest. The first ranking metric that is read sorts all new rows."""
 
-    _INTERVALS = ("roc_auc", *ClassReport._INTERVALS)
+    _INTERVALS: tuple[str, ...] = ("roc_auc", *ClassReport._INTERVALS)
 
     def __init__(self, counts: Confusion, scored: OneColumn, logits: bool) -> None:
         self.__dict__.update(
@@ -119,6 +121,16 @@ class RankedAverageReport(AverageReport):
         return bounds.mean_bounds(each, weights, max(part._scored.rows for part in rankings))
 
 
+@without_ranking
+class ClassCountsReport(RankedClassReport):
+    """One class of a task with `ranking=False`."""
+
+
+@without_ranking
+class AverageCountsReport(RankedAverageReport):
+    """An average of a task with `ranking=False`."""
+
+
 class ColumnViews(Frozen):
     """Builds each column's view on first use, for a report and its averages to share.
 
@@ -139,22 +151,35 @@ class ColumnViews(Frozen):
 
     @cached
     def parts(self) -> Sequence[Any]:
-        width, threshold, logits = self._settings
+        width, threshold, logits, has_ranking = self._settings
         columns = [OneColumn(self._columns, at, threshold) for at in range(width)]
         if self._is_multilabel:
-            return [BinaryReport(column, threshold, logits) for column in columns]
-        return list(map(RankedClassReport, unstacked(self._counts), columns, repeat(logits)))
+            label_view = BinaryReport if has_ranking else BinaryCountsReport
+            return [label_view(column, threshold, logits) for column in columns]
+        class_view = RankedClassReport if has_ranking else ClassCountsReport
+        return list(map(class_view, unstacked(self._counts), columns, repeat(logits)))
 
-    def evenly(self) -> tuple[Sequence[Ranking], Sequence[float]]:
-        return self.parts, [1] * len(self.parts)
+    def average(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
+    ) -> RankedAverageReport:
+        """The average of the columns in those places, which have those counts."""
+        view = RankedAverageReport if self._settings.ranking else AverageCountsReport
+        return view(averaging, counts, partial(self._members, kind, counts, places))
 
-    def by_support(self) -> tuple[Sequence[Ranking], Sequence[float]]:
-        return self.parts, averages.supports(self._counts).tolist()
+    def whole_average(self, kind: str) -> RankedAverageReport:
+        return self.average(kind, averages.KINDS[kind], self._counts, range(self._settings.width))
 
-    def pooled(self) -> tuple[Sequence[Ranking], Sequence[float]]:
-        """All columns as one task: exact if they all are, or else on the coarsest one's grid."""
-        histogram = merge_histograms(self._columns.histograms.value(), None)
-        return [_ColumnRanking(SortedRows(histogram, Confusion()))], [1]
+    def _members(
+        self, kind: str, counts: ClassCounts, places: Sequence[int]
+    ) -> tuple[Sequence[Ranking], Sequence[float]]:
+        parts = [self.parts[at] for at in places]
+        if kind != "micro":
+            return parts, [1] * len(parts) if kind == "macro" else averages.supports(
+                counts
+            ).tolist()
+        # The pool is exact if all columns are, or else on the coarsest one's grid.
+        pool = merge_histograms([part._scored.histogram for part in parts], None)
+        return [_ColumnRanking(SortedRows(pool, Confusion()))], [1]
 
 
 class RankedAverages(Frozen):
@@ -168,23 +193,25 @@ class RankedAverages(Frozen):
     def _parts(self) -> Sequence[Any]:
         return self._views.parts
 
+    def _some(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
+    ) -> RankedAverageReport:
+        return self._views.average(kind, averaging, counts, places)
+
     @cached
     def macro(self) -> RankedAverageReport:
         """The plain mean over the classes."""
-        views = self._views
-        return RankedAverageReport(averages.macro_average, views._counts, views.evenly)
+        return self._views.whole_average("macro")
 
     @cached
     def micro(self) -> RankedAverageReport:
         """The metrics of all classes' pooled counts and scores."""
-        views = self._views
-        return RankedAverageReport(averages.micro_average, views._counts, views.pooled)
+        return self._views.whole_average("micro")
 
     @cached
     def weighted(self) -> RankedAverageReport:
         """The mean over the classes, weighted by support."""
-        views = self._views
-        return RankedAverageReport(averages.weighted_average, views._counts, views.by_support)
+        return self._views.whole_average("weighted")
 
     @cached
     def exact(self) -> bool:
@@ -192,7 +219,7 @@ class RankedAverages(Frozen):
         return all(part.exact for part in self._parts)
 
 
-class MultilabelReport(RankedAverages, ClassesReport[BinaryReport]):
+class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverageReport]):
     """What `MultilabelMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN.
@@ -274,3 +301,8 @@ class MultilabelReport(RankedAverages, ClassesReport[BinaryReport]):
     def hamming_loss(self) -> float:
         """The share of counted cells that are wrong."""
         return averages.micro_average(metrics.error_rate, self._listed_counts)
+
+
+@without_ranking
+class MultilabelCountsReport(MultilabelReport):
+    """The report of a multilabel task with `ranking=False`."""

@@ -4,9 +4,10 @@ import html
 import math
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from streameval._reports.table import Frozen
+from streameval._inputs.column import shown
+from streameval._reports.table import Frozen, all_values, cached, key_of, value_at
 
 Grid: TypeAlias = Sequence[Sequence[str]]
 
@@ -70,7 +71,43 @@ class Page(NamedTuple):
 
 
 class Printable(Frozen):
-    """A report that prints as its page, in a terminal and in a notebook."""
+    """A whole report. It prints as its page, in a terminal and in a notebook."""
+
+    @cached
+    def _names_by_key(self) -> dict[str, Any]:
+        return {key_of(name): name for name in self._named_parts()}
+
+    def scalars(self, *keys: str) -> dict[str, float]:
+        """Metrics as plain floats, ready for any logger.
+
+        Args:
+            *keys: Keys of `to_dict()`, such as `"macro/f1"`. With none, all are given.
+
+        Returns:
+            Each key's value. Unlike in `to_dict()`, an undefined one stays NaN.
+
+        Raises:
+            TypeError: A key is no text.
+            ValueError: The report has no such key.
+
+        Cost:
+            That of just the metrics that are asked for.
+
+        Examples:
+            >>> import streameval as se
+            >>> se.BinaryMetrics().evaluate(1, 0.9).scalars("macro/f1", "roc_auc")
+            {'macro/f1': 1.0, 'roc_auc': nan}
+        """
+        values = {} if keys else all_values(self)
+        for key in keys:
+            if not isinstance(key, str):
+                raise TypeError(f"key is {shown(key)}: pass each key on its own, as text.")
+            try:
+                values[key] = value_at(self, key)
+            except KeyError as error:
+                remedy = error.args[0] or "to_dict() has all the keys."
+                raise ValueError(f"this report has no {shown(key)}. {remedy}") from None
+        return {key: float(value) for key, value in values.items()}
 
     def _page(self) -> Page:
         raise NotImplementedError

@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._inputs.class_index import ClassIndex
+from streameval._inputs.class_index import ClassIndex, FoundClasses
 from streameval._inputs.labels import Label
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
 from streameval._metrics.probabilities import Losses
-from streameval._reports.classes import ClassesReport, Part
+from streameval._reports.classes import Average, ClassesReport, Part
 from streameval._reports.columns import (
     ColumnSettings,
     ColumnViews,
+    RankedAverageReport,
     RankedAverages,
     RankedClassReport,
 )
 from streameval._reports.layout import Page, format_mass, format_name
 from streameval._reports.parts import AverageReport, ClassReport
-from streameval._reports.table import cached
+from streameval._reports.table import cached, without_ranking
 from streameval._state.columns import Columns
 from streameval._state.counts import ClassCounts, Confusion, pooled, unstacked
 from streameval._state.matrix import Cells, Matrix, listed_cells, listed_margins, present_keys
@@ -32,7 +33,7 @@ MAX_DENSE_CLASSES = 1 << 14
 MOST_PRINTED_CLASSES = 10
 
 
-class MatrixReport(ClassesReport[Part]):
+class MatrixReport(ClassesReport[Part, Average]):
     """What follows from the confusion matrix."""
 
     _matrix: Matrix
@@ -49,6 +50,10 @@ class MatrixReport(ClassesReport[Part]):
     @cached
     def _cells(self) -> Cells:
         return listed_cells(self._matrix, self._index)
+
+    @property
+    def _finds_classes(self) -> bool:
+        return isinstance(self._index, FoundClasses)
 
     @property
     def _interval_counts(self) -> Confusion:
@@ -145,7 +150,7 @@ class MatrixReport(ClassesReport[Part]):
         return {(names[truth], names[predicted]): mass for truth, predicted, mass in cells}
 
 
-class ConfusionReport(MatrixReport[ClassReport]):
+class ConfusionReport(MatrixReport[ClassReport, AverageReport]):
     """What `ConfusionMatrix.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN.
@@ -164,6 +169,11 @@ class ConfusionReport(MatrixReport[ClassReport]):
     @cached
     def _parts(self) -> Sequence[ClassReport]:
         return list(map(ClassReport, unstacked(self._listed_counts)))
+
+    def _some(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
+    ) -> AverageReport:
+        return AverageReport(averaging, counts)
 
     def _average(self, averaging: Averaging) -> AverageReport:
         """No average depends on the classes' order, or on those without rows."""
@@ -188,7 +198,7 @@ class ConfusionReport(MatrixReport[ClassReport]):
         return self._average(averages.weighted_average)
 
 
-class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport]):
+class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAverageReport]):
     """What `MulticlassMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN.
@@ -247,3 +257,8 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport]):
     def brier(self) -> float:
         """The sum of the classes' Brier scores, from 0 to 2. One sweep, on first use."""
         return sum(losses.brier for losses in self._class_losses)
+
+
+@without_ranking
+class MulticlassCountsReport(MulticlassReport):
+    """The report of a multiclass task with `ranking=False`."""

@@ -6,6 +6,7 @@ from streameval._metrics.counts import Formula, share
 from streameval._metrics.intervals import Interval, wilson
 from streameval._reports.table import ClassShares, Frozen
 from streameval._state.counts import ClassCounts, Confusion
+from streameval._state.lazy import NO_RANKING
 
 
 class Intervals(Frozen):
@@ -48,6 +49,8 @@ class Intervals(Frozen):
             >>> [round(end, 3) for end in metrics.compute().interval("recall")]
             [0.49, 0.943]
         """
+        if self._is_ranking_off and metric == "roc_auc":
+            raise ValueError(f"there is no interval of roc_auc. {NO_RANKING}")
         metric, counts = read_choice("metric", metric, self._INTERVALS), self._interval_counts
         level = read_confidence(confidence, counts.weighted, frequency_weights)
         return self._auc_interval(level) if metric == "roc_auc" else wilson(metric, counts, level)

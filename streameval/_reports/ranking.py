@@ -130,7 +130,7 @@ class Decisions(Ranking, Intervals):
         """The threshold at which a metric is best.
 
         Args:
-            metric: `"f1"`, `"accuracy"`, `"youden"` or `"mcc"`.
+            metric: `"f1"`, `"iou"`, `"accuracy"`, `"youden"` or `"mcc"`.
 
         Returns:
             The highest such threshold. It is infinity if predicting no row positive is best, and

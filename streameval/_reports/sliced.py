@@ -16,7 +16,13 @@ from streameval._reports.layout import (
     format_rows,
     format_share,
 )
-from streameval._reports.table import cached, fit_for_json, flat_values, key_of, keys_of_view, under
+from streameval._reports.table import (
+    all_values,
+    cached,
+    fit_for_json,
+    keys_of_view,
+    without_ranking,
+)
 
 if TYPE_CHECKING:  # With a default, a type checker takes these classes without a parameter too.
     import typing_extensions
@@ -52,6 +58,7 @@ class SlicedReport(Printable, Mapping[Label, Report]):
         {'FR': 0.0, 'US': 1.0}
     """
 
+    _CHILDREN, _NAMED = ("overall", "other"), "slice"
     _states: Mapping[Label, Any]
     _other: Any
     _reporter: Reporter
@@ -132,18 +139,25 @@ class SlicedReport(Printable, Mapping[Label, Report]):
             >>> sliced.compute().to_dict()["slice/FR/roc_auc"]
             1.0
         """
-        values = fit_for_json(flat_values(self))
-        parts: dict[str, Any] = {"overall": self.overall, "other": self.other}
-        parts |= {f"slice/{key_of(key)}": report for key, report in self.items()}
-        for prefix, report in parts.items():
-            values |= under(prefix, report.to_dict())
-        return values
+        return fit_for_json(all_values(self))
+
+    def _named_parts(self) -> Mapping[Label, Report]:
+        return self
 
     def __repr__(self) -> str:
         return f"SlicedReport(n={self.n}, slices={len(self)})"
 
     def _page(self) -> Page:
         return _sliced_page(self)
+
+
+@without_ranking
+class SlicedCountsReport(SlicedReport[Report]):
+    """The report of slices of a task with `ranking=False`."""
+
+
+def has_ranking(report: Any) -> bool:
+    return bool(keys_of_view(headline(report), "ranking"))
 
 
 def headline(report: Any) -> Any:
@@ -157,7 +171,7 @@ def shown_keys(report: SlicedReport[Any]) -> list[Any]:
 
 def _sliced_page(report: SlicedReport[Any]) -> Page:
     overall, notes = report.overall, []
-    is_ranked = hasattr(overall, "exact")
+    is_ranked = has_ranking(overall)
     fields = keys_of_view(headline(overall), "ranking") + keys_of_view(headline(overall), "class")
     is_estimate = is_ranked and not overall.exact
 

@@ -4,21 +4,31 @@ A view has a metric if its class has an attribute of that name.
 """
 
 import functools
+import inspect
 import math
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 
+from streameval._inputs.column import shown
 from streameval._inputs.settings import read_beta
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Formula
+from streameval._state.lazy import NO_RANKING
 
 Value = TypeVar("Value")
 
 
 class Frozen:
     """The base of every view. It refuses assignment, so subclasses fill `__dict__` directly."""
+
+    _CHILDREN: tuple[str, ...] = ()  # These attributes are views too, and are part of `to_dict`.
+    _NAMED: str | None = None  # This starts the keys of the views that `_named_parts` gives.
+    _is_ranking_off = False
+
+    def _named_parts(self) -> Mapping[Any, Any]:
+        return {}
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"cannot set {name!r}: a report is immutable.")
@@ -74,6 +84,7 @@ class ClassShares(Frozen):
     precision = ClassShare(metrics.precision, "TP / (TP + FP).")
     recall = ClassShare(metrics.recall, "TP / (TP + FN).")
     f1 = ClassShare(metrics.f1, "2TP / (2TP + FP + FN).")
+    iou = ClassShare(metrics.iou, "TP / (TP + FP + FN).")
 
     def fbeta(self, beta: float) -> float:
         """The F-score that counts recall `beta` times as much as precision.
@@ -170,6 +181,8 @@ class _Signpost:
 
     def _remedy(self, view: Any) -> str:
         key = self._key
+        if view._is_ranking_off and key not in keys_of_view(ClassShares()):
+            return NO_RANKING
         if hasattr(type(view), key):
             return f"Read {key}."
         if hasattr(type(view), "overall"):
@@ -179,6 +192,16 @@ class _Signpost:
         return f"{key} needs scores: read it from a binary, multiclass or multilabel report."
 
 
+_RANKING_METHODS = (
+    "at",
+    "best_threshold",
+    "calibration_curve",
+    "calibration_error",
+    "partial_roc_auc",
+    "pr_curve",
+    "roc_curve",
+    "threshold_for",
+)
 # These are other libraries' names for our metrics.
 _OTHER_NAMES = {
     **dict.fromkeys(("auc", "auroc", "roc_auc_score"), "roc_auc"),
@@ -187,6 +210,22 @@ _OTHER_NAMES = {
 }
 for _name in (*_OTHER_NAMES, *(row.key for row in METRICS if row.group in ("class", "ranking"))):
     setattr(Frozen, _name, _Signpost(_name, _OTHER_NAMES.get(_name, _name)))
+
+
+def without_ranking(kind: type[Value]) -> type[Value]:
+    """Takes away from a view all that needs the sorted scores."""
+    keys = [row.key for row in METRICS if row.group in ("ranking", "slices", "finer")]
+    for name in (*keys, *(f"{key}_bounds" for key in BOUNDED), *_RANKING_METHODS):
+        if hasattr(kind, name):
+            setattr(kind, name, _Signpost(name, name))
+    members = {
+        "_is_ranking_off": True,
+        "_INTERVALS": tuple(key for key in getattr(kind, "_INTERVALS", ()) if key not in keys),
+        **({"exact": True} if hasattr(kind, "exact") else {}),
+    }
+    for name, value in members.items():
+        setattr(kind, name, value)
+    return kind
 
 
 def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:
@@ -212,6 +251,37 @@ def flat_values(view: Any) -> dict[str, float]:
     if "ks" in values:
         view._forget_table()
     return values
+
+
+def all_values(view: Any) -> dict[str, float]:
+    """The view's own metrics, and those of every view inside it."""
+    values = flat_values(view)
+    for name in view._CHILDREN:
+        values |= under(name, all_values(getattr(view, name)))
+    for name, part in view._named_parts().items():
+        values |= under(f"{view._NAMED}/{key_of(name)}", all_values(part))
+    return values
+
+
+def value_at(view: Any, key: str) -> float:
+    """One of `all_values`, with nothing else worked out. The KeyError may hold a remedy."""
+    step, _, rest = key.partition("/")
+    if step in view._CHILDREN:
+        return value_at(getattr(view, step), rest)
+    if step == view._NAMED:
+        name, _, rest = rest.partition("/")
+        if name not in view._names_by_key:
+            raise KeyError(f"Its {step} names are {shown(list(view._names_by_key))}.")
+        return value_at(view._named_parts()[view._names_by_key[name]], rest)
+    own, bounded = keys_of_view(view), step.removesuffix("_bounds")
+    if step in own or (bounded in BOUNDED and bounded in own):
+        value = getattr(view, step)
+        value = value._asdict() if hasattr(value, "_asdict") else value
+        entries = under(step, value) if isinstance(value, Mapping) else {step: value}
+        if key in entries:
+            return cast(float, entries[key])
+    signpost = inspect.getattr_static(view, step, None)
+    raise KeyError(signpost._remedy(view) if isinstance(signpost, _Signpost) else "")
 
 
 def under(prefix: str, values: Mapping[Any, Value]) -> dict[str, Value]:

@@ -1,6 +1,6 @@
 """Histograms in their saved form, one or a column each, and the checks that they are possible."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streameval._inputs.column import shown
 from streameval._inputs.labels import BinaryLabels, Label
+from streameval._inputs.numbers import MAX_WEIGHT
 from streameval._metrics.probabilities import are_probabilities
 from streameval._saving.fields import (
     Arrays,
@@ -23,9 +24,9 @@ from streameval._saving.fields import (
     require_rows,
 )
 from streameval._state.binned import BinnedHistogram, shift_of
-from streameval._state.counts import MAX_ROWS, Confusion, Masses
+from streameval._state.counts import Confusion, Masses
 from streameval._state.exact import ExactHistogram
-from streameval._state.histogram import ScoredRows, SortedRows
+from streameval._state.histogram import CountedRows, ScoredRows, SortedRows
 from streameval._state.runs import run_of_masses
 from streameval._state.sorting import Scores, narrowed
 from streameval._state.table import ScoreTable
@@ -66,9 +67,22 @@ def decode_scores(
     return SortedRows(BinnedHistogram(rows, shift, table), counts), is_off_scale
 
 
-def encode_columns(columns: Iterable[ScoredRows]) -> tuple[list[dict[str, Any]], Arrays]:
+def encode_counts(scored: ScoredRows) -> Encoded:
+    return {"rows": scored.rows, "confusion": scored.counts._asdict()}, {}
+
+
+def decode_counts(fields: dict[str, Any], arrays: Arrays) -> CountedRows:
+    rows, saved = read_row_count(fields), fields.get("confusion")
+    require_arrays(arrays, ())
+    is_weighted = isinstance(saved, dict) and type(saved.get("tp")) is float
+    counts = _read_counts(saved, is_weighted)
+    require(max(counts) <= (MAX_WEIGHT if is_weighted else 1) * rows, "a count is too large")
+    require_rows(rows, read_masses(np.array(counts), rows))
+    return CountedRows(rows, counts)
+
+
+def encode_columns(encoded: Sequence[Encoded]) -> tuple[list[dict[str, Any]], Arrays]:
     """Each column is saved as a binary task is, with its arrays in a folder of its number."""
-    encoded = list(map(encode_scores, columns))
     arrays = {
         f"{column}/{name}": array
         for column, (_, own_arrays) in enumerate(encoded)
@@ -77,10 +91,8 @@ def encode_columns(columns: Iterable[ScoredRows]) -> tuple[list[dict[str, Any]],
     return [fields for fields, _ in encoded], arrays
 
 
-def decode_columns(
-    saved: Any, arrays: Arrays, width: int, threshold: float, max_bins: int | None
-) -> tuple[list[SortedRows], bool, Arrays]:
-    """The columns, whether any score lies outside [0, 1], and the arrays that belong to none."""
+def split_columns(saved: Any, arrays: Arrays, width: int) -> tuple[list[Encoded], Arrays]:
+    """The reverse of `encode_columns`. It also gives the arrays that belong to no column."""
     is_complete = isinstance(saved, list) and len(saved) == width
     require(
         is_complete and all(isinstance(f, dict) for f in saved), "its columns are not all there"
@@ -93,13 +105,7 @@ def decode_columns(
             folders[folder][name] = held
         else:
             rest[path] = held
-    decoded = [
-        decode_scores(fields, own_arrays, threshold, max_bins)
-        for fields, own_arrays in zip(saved, folders.values(), strict=True)
-    ]
-    columns = [column for column, _ in decoded]
-    require(sum(column.rows for column in columns) < 2 * MAX_ROWS, "it has too many scores")
-    return columns, any(is_off_scale for _, is_off_scale in decoded), rest
+    return list(zip(saved, folders.values(), strict=True)), rest
 
 
 def decode_outcomes(arrays: Arrays, size: int, rows: int) -> Masses:
@@ -145,15 +151,19 @@ def _read_scores(scores: NDArray[Any]) -> Scores:
     return scores.astype(np.float64) + 0.0  # Adding zero turns -0.0 into 0.0.
 
 
-def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) -> Confusion:
-    """Only the bin that the threshold splits leaves the counts any freedom."""
+def _read_counts(saved: Any, is_weighted: bool) -> Confusion:
     is_complete = (
         isinstance(saved, dict)
         and set(saved) == set(Confusion._fields)
-        and all(type(n) is (float if table.weighted else int) and n >= 0 for n in saved.values())
+        and all(type(n) is (float if is_weighted else int) and n >= 0 for n in saved.values())
     )
     require(is_complete, "its confusion counts are missing, negative or of the wrong type")
-    counts = Confusion(**saved)
+    return Confusion(**saved)
+
+
+def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) -> Confusion:
+    """Only the bin that the threshold splits leaves the counts any freedom."""
+    counts = _read_counts(saved, table.weighted)
     for masses, above, total in (
         (table.positives, counts.tp, counts.positives),
         (table.negatives, counts.fp, counts.negatives),

@@ -14,7 +14,7 @@ from streameval._state import threads
 from streameval._state.counts import ClassCounts, Confusion, reach, stacked
 from streameval._state.exact import ExactHistogram
 from streameval._state.histogram import Histogram, merge_histograms, mostly_differ, room_for_scores
-from streameval._state.lazy import Lazy, Sorter
+from streameval._state.lazy import Discarded, Lazy, Sorter
 from streameval._state.pairs import Pairs
 from streameval._state.runs import Run, unweighted_run, weighted_run
 from streameval._state.sorting import Scores
@@ -125,6 +125,8 @@ class OneColumn(NamedTuple):
 
     @property
     def histogram(self) -> Histogram:
+        if self.columns.counts is None and isinstance(self.columns.histograms, Discarded):
+            return ExactHistogram()  # There are no rows, so none was discarded.
         histograms = self.columns.histograms.value()
         return histograms[self.column] if histograms else ExactHistogram()
 

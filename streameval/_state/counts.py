@@ -78,11 +78,11 @@ def is_present(classes: ClassCounts) -> NDArray[np.bool_]:
 
 def reach(scores: NDArray[np.floating[Any]], threshold: float) -> NDArray[np.bool_]:
     """Which scores are at or above the threshold, compared exactly."""
-    return scores >= (_float32_ceiling(threshold) if scores.itemsize == 4 else threshold)
+    return scores >= (float32_ceiling(threshold) if scores.itemsize == 4 else threshold)
 
 
 @lru_cache(maxsize=64)
-def _float32_ceiling(threshold: float) -> np.float32:
+def float32_ceiling(threshold: float) -> np.float32:
     """A float32 reaches the threshold just if it reaches this. NumPy would round to the nearest."""
     with np.errstate(over="ignore", under="ignore"):
         nearest = np.float32(threshold)

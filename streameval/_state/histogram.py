@@ -64,6 +64,13 @@ class SortedRows(NamedTuple):
         return self.histogram.pairs
 
 
+class CountedRows(NamedTuple):
+    """All that is kept of a binary task's rows under `ranking=False`."""
+
+    rows: int
+    counts: Confusion
+
+
 class BinaryState(NamedTuple):
     """The `ScoredRows` of a binary accumulator: running counts, and scores sorted on demand."""
 

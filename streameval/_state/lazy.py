@@ -11,7 +11,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from streameval._inputs.batch import EVENT_BYTES
 
@@ -193,3 +193,28 @@ class Lazy(Generic[Value]):
             chunks.append(chunk)
             most -= 1
         return earlier, chunks[::-1]
+
+
+NO_RANKING = "It needs the sorted scores, which ranking=False does not keep."
+
+
+class Discarded(Lazy[Any]):
+    """Stands in for the scores under `ranking=False`. It keeps nothing of what it is given."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self._link = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Discarded, ()
+
+    def plus(self, chunk: Any, rows: float) -> "Discarded":
+        return self
+
+    def value(self) -> NoReturn:
+        raise ValueError(NO_RANKING)
+
+    @property
+    def nbytes(self) -> int:
+        return 0

@@ -33,9 +33,9 @@ def write(path, rows=slice(None)):
         (["--label", "animal", "--pred", "guess"], *TASKS["matrix"]),
         (["--label", "animal", *CLASSES], se.MulticlassMetrics(NAMES), TASKS["multiclass"][1]),
         (
-            ["--score", "cat", "--logits", "--threshold", 0.3, "--pos-label", 0, "--by", "animal"],
+            ["--score", "odds", "--logits", "--threshold", 0.3, "--pos-label", 0, "--by", "animal"],
             se.Sliced(se.BinaryMetrics(logits=True, threshold=0.3, pos_label=0)),
-            {"y": "label", "score": "cat", "key": "animal"},
+            {"y": "label", "score": "odds", "key": "animal"},
         ),
     ],
 )

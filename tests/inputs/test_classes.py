@@ -84,7 +84,6 @@ def test_multilabel_weights_are_per_row():
         ({"classes": True}, TypeError, "classes is True"),
         ({"classes": "abc"}, TypeError, "classes is 'abc'"),
         ({"classes": {"a", "b"}}, TypeError, "in column order"),
-        ({"classes": {"a": 1, "b": 0}}, TypeError, "in column order"),
         ({"classes": [[0, 1], [2, 3]]}, ValueError, "in column order"),
         ({"classes": [1, True]}, ValueError, "classes[1] is 1: that name comes twice"),
         ({"classes": ["a", 1]}, ValueError, "classes[1] is 1: text and numbers"),

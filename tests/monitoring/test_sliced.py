@@ -169,5 +169,5 @@ def test_a_printed_report_of_many_slices_with_classes():
     sliced = updated(se.Sliced(se.ConfusionMatrix()), [0] * 71, [0] * 71, key=keys)
     lines = str(sliced.compute()).splitlines()
     assert lines[0] == "71 rows, 70 slices"
-    assert lines[62].split() == ["69", "2", *["1.0000"] * 4]
+    assert lines[62].split() == ["69", "2", *["1.0000"] * 5]
     assert math.isnan(sliced.compute().group_auc)

@@ -51,7 +51,7 @@ def test_the_table_holds_the_numbers(report):
     lines = [line.split() for line in str(report).splitlines()]
     assert lines[0] == ["5", "rows,", "threshold", "0.5"]
     assert ["roc_auc", "0.7500"] in lines
-    assert ["negative", "0.6667", "0.6667", "0.6667", "3"] in lines
+    assert ["negative", "0.6667", "0.6667", "0.6667", "0.5000", "3"] in lines
     assert ["negative", "1", "2"] in lines
     assert "<tr><th>roc_auc</th><td>0.7500</td></tr>" in report._repr_html_()
 

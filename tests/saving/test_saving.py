@@ -63,6 +63,16 @@ FROZEN = {
         se.Rolling(se.Sliced(se.MulticlassMetrics(3)), 50), CLASS, SCORES, WEIGHT, key=Y
     ),
     "join": lambda: joined(),
+    "counts": lambda: filled(Y, SCORE, WEIGHT, ranking=False),
+    "counts_multiclass": lambda: updated(
+        se.MulticlassMetrics({0: "cat", 1: "dog", 2: "émeu"}, top_k=2, ranking=False), CLASS, SCORES
+    ),
+    "counts_multilabel": lambda: updated(
+        se.MultilabelMetrics(3, ignore_label=-1, ranking=False, class_axis=1), MARKS, SCORES
+    ),
+    "counts_rolling": lambda: updated(
+        se.Rolling(se.MulticlassMetrics(3, top_k=2, ranking=False), 50), CLASS, SCORES
+    ),
 }
 
 
@@ -79,7 +89,7 @@ def test_format_1_still_opens(name):
     loaded, fresh = se.load(FIXTURES / "format_1" / f"{name}.npz"), FROZEN[name]()
     assert (loaded, repr(loaded)) == (fresh, repr(fresh))
     assert str(loaded.compute()) == str(fresh.compute())
-    if name not in ("rolling", "join"):
+    if name not in ("rolling", "counts_rolling", "join"):
         assert str((loaded + fresh).compute()) == str((fresh + fresh).compute())
 
 
