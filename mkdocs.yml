@@ -33,6 +33,7 @@ nav:
       - fixed-memory.md
       - saving.md
       - distributed.md
+      - recipes.md
       - monitoring.md
       - command-line.md
       - migrating.md

@@ -28,6 +28,8 @@ LAYERS = [
 DEPENDENCIES = ["numpy", "sortedcontainers", "typing_extensions"]
 EXTRAS = {
     "torch": ["torch"],
+    "_device": ["torch"],
+    "lightning": ["lightning", "torch"],
     "dask": ["dask"],
     "spark": ["pyspark", "pyarrow"],
     "_cli": ["click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich"],

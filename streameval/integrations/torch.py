@@ -1,27 +1,35 @@
-"""Accumulators across the ranks of `torch.distributed`."""
+"""Accumulators in a PyTorch loop: on the device, and across the ranks of `torch.distributed`."""
 
 import pickle
 from collections.abc import Iterator, Sized
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import torch.distributed as dist
-from torch.utils.data import Sampler
+from torch.utils.data import DistributedSampler
 
 from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._accumulators.loading import accumulator_of
+from streameval._reports.sliced import Report
+from streameval.integrations._device import DeviceMetrics
 
-__all__ = ["EvalSampler", "sync"]
+__all__ = ["DeviceMetrics", "EvalSampler", "sync"]
 
 _Synced = TypeVar("_Synced", bound=Accumulator[Any])
 
 
-def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synced:
+@overload
+def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synced: ...
+@overload
+def sync(
+    accumulator: DeviceMetrics[Report], group: dist.ProcessGroup | None = None
+) -> Accumulator[Report]: ...
+def sync(accumulator: Any, group: dist.ProcessGroup | None = None) -> Any:
     """A new accumulator with every rank's rows. The local one does not change.
 
     Every rank of the group must call it, and all get the same result or all raise.
 
     Args:
-        accumulator: Any accumulator that can merge.
+        accumulator: Any accumulator that can merge, or a `DeviceMetrics` round one.
         group: The process group. By default it is the whole world.
 
     Returns:
@@ -43,13 +51,11 @@ def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synce
     """
     _, ranks = _place_in(group)
     if ranks == 1:
-        require_mergeable("accumulator", accumulator)
-        return accumulator.copy()
+        return _mergeable(accumulator).copy()
     # A rank that fails must still take part, or the others would wait for it.
     failure: Exception | None = None
     try:
-        require_mergeable("accumulator", accumulator)
-        message: bytes | str = _packed(accumulator)
+        message: bytes | str = _packed(_mergeable(accumulator))
     except Exception as error:
         failure, message = error, f"{type(error).__name__}: {error}"
     messages: list[Any] = [None] * ranks
@@ -62,16 +68,17 @@ def sync(accumulator: _Synced, group: dist.ProcessGroup | None = None) -> _Synce
     # Every rank merges the same bytes in the same order, so even weights round alike.
     parts = [accumulator_of(pickle.loads(message)) for message in messages]
     try:
-        total: _Synced = parts[0].empty().merge(*parts)
+        total = parts[0].empty().merge(*parts)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot sync (here is rank 0, others[i] is rank i): {error}") from error
     return total
 
 
-class EvalSampler(Sampler[int]):
+class EvalSampler(DistributedSampler[int]):
     """This rank's share of a data set, in order, with no row repeated to even out the ranks.
 
-    Ranks may so differ by one batch: an evaluation step must not communicate.
+    Ranks may so differ by one batch: an evaluation step must not communicate. It is a
+    `DistributedSampler`, so that Lightning does not share its rows out a second time.
 
     Args:
         dataset: Anything with a length.
@@ -89,7 +96,9 @@ class EvalSampler(Sampler[int]):
     """
 
     def __init__(self, dataset: Sized, group: dist.ProcessGroup | None = None) -> None:
-        self._dataset, self._group = dataset, group
+        # The base's own `__init__` needs the process group, which may not exist yet.
+        self.dataset, self._group = dataset, group  # type: ignore[assignment]
+        self._rows, self.shuffle, self.drop_last = dataset, False, False
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._indices())
@@ -100,7 +109,13 @@ class EvalSampler(Sampler[int]):
     def _indices(self) -> range:
         """Worked out on each use: a sampler is often built before the process group is."""
         rank, ranks = _place_in(self._group)
-        return range(rank, len(self._dataset), ranks)
+        return range(rank, len(self._rows), ranks)
+
+
+def _mergeable(accumulator: Any) -> Any:
+    held = accumulator._checked() if isinstance(accumulator, DeviceMetrics) else accumulator
+    require_mergeable("accumulator", held)
+    return held
 
 
 def _packed(accumulator: Accumulator[Any]) -> bytes:

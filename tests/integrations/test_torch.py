@@ -1,11 +1,11 @@
 """PyTorch: real gloo ranks, which meet through a file and talk on loopback."""
 
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.processes import output_of
 from tests.tasks import BINARY, ROOT, TASKS, in_one_process, run_docstrings
 
 EXAMPLE = ROOT / "examples" / "train_digits.py"
@@ -17,13 +17,6 @@ def integration(need, monkeypatch):
     # Otherwise torchrun would serve a store on every interface.
     monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     return need("streameval.integrations.torch")
-
-
-def output_of(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_two_ranks(tmp_path):

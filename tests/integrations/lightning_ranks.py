@@ -1,0 +1,112 @@
+"""What each of two Lightning ranks runs, given its rank and a shared folder."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+import torch.distributed as dist
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from torch.utils.data import DataLoader, TensorDataset
+
+import streameval as se
+from streameval.integrations.lightning import EpochMetrics
+from streameval.integrations.torch import EvalSampler
+from tests.tasks import run_documented
+
+GENERATOR = torch.Generator().manual_seed(0)
+X, Y = torch.randn(257, 4, generator=GENERATOR), torch.randint(10, (257,), generator=GENERATOR)
+ROWS, FEW_ROWS = TensorDataset(X, Y), TensorDataset(X[:33], Y[:33])
+KEYS = "n", "accuracy", "macro/roc_auc"
+
+
+class Counted(run_documented("Lightning")["Classifier"]):
+    """The manual's module, which also logs `n`. It never learns, so its results can be known."""
+
+    def __init__(self):
+        torch.manual_seed(0)
+        super().__init__(torch.nn.Linear(4, 10))
+        self.metrics = EpochMetrics(se.MulticlassMetrics(10, logits=True), *KEYS)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0)
+
+    def validation_step(self, batch, batch_idx=0, dataloader_idx=0):
+        super().validation_step(batch)
+
+    test_step = validation_step
+
+
+def expected(prefix, rows):
+    report = se.MulticlassMetrics(10, logits=True).evaluate(Y[:rows], Counted().model(X[:rows]))
+    return {f"{prefix}/{key}": value for key, value in report.scalars(*KEYS).items()}
+
+
+def assert_logged(trainer, values):
+    logged = {key: value.item() for key, value in trainer.callback_metrics.items()}
+    assert logged == pytest.approx(values, abs=1e-4), logged
+
+
+def main(folder, devices):
+    def trainer(*callbacks, **settings):
+        return lightning.Trainer(
+            devices=devices,
+            accelerator="cpu",
+            default_root_dir=folder,
+            callbacks=list(callbacks),
+            logger=False,
+            enable_progress_bar=False,
+            **settings,
+        )
+
+    training = DataLoader(ROWS, 32, shuffle=True)
+    loaders = [DataLoader(ROWS, 50), DataLoader(FEW_ROWS, 16)]
+    best = ModelCheckpoint(folder / "best", monitor="val/0/accuracy", mode="max")
+    first = trainer(best, max_epochs=2)
+    first.fit(Counted(), training, loaders)
+    assert_logged(first, expected("train", 257) | expected("val/0", 257) | expected("val/1", 33))
+    assert best.best_model_score.item() == pytest.approx(expected("", 257)["/accuracy"])
+
+    own_sampler = DataLoader(ROWS, 64, sampler=EvalSampler(ROWS))
+    resumed = trainer(max_epochs=3, enable_checkpointing=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
+        resumed.fit(Counted(), training, own_sampler, ckpt_path=best.best_model_path)
+    assert_logged(resumed, expected("train", 257) | expected("val", 257))
+
+    # A checkpoint in the middle of an epoch has every rank's rows, and gives them back once.
+    halted = trainer(
+        ModelCheckpoint(folder / "middle", "state", every_n_train_steps=2), max_steps=2
+    )
+    even = TensorDataset(X[:32], Y[:32])
+    halted.fit(Counted(), DataLoader(even, 2), own_sampler)
+    resumed = trainer(max_epochs=1, enable_checkpointing=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
+        warnings.filterwarnings("ignore", "You're resuming from a checkpoint that ended before")
+        path = folder / "middle" / "state.ckpt"
+        resumed.fit(Counted(), DataLoader(even, 2), own_sampler, ckpt_path=path)
+    assert resumed.callback_metrics["train/n"] == 32
+
+    # The sanity check is all the validation that this run gets to.
+    unvalidated = trainer(max_epochs=1, check_val_every_n_epoch=2, enable_checkpointing=False)
+    unvalidated.fit(Counted(), training, own_sampler)
+    assert_logged(unvalidated, expected("train", 257))
+    unvalidated.test(Counted(), own_sampler, verbose=False)
+    assert_logged(unvalidated, expected("test", 257))
+
+
+if __name__ == "__main__":
+    rank, shared = sys.argv[1], Path(sys.argv[2])
+    warnings.simplefilter("error", UserWarning)
+    warnings.filterwarnings("ignore", ".*does not have many workers")
+    # With this set, Lightning starts no processes of its own, and joins the group made here.
+    os.environ["LOCAL_RANK"] = rank
+    assert LightningEnvironment().creates_processes_externally
+    dist.init_process_group("gloo", (shared / "store").as_uri(), rank=int(rank), world_size=2)
+    main(shared, devices=2)
+    print("passed")
