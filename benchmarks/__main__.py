@@ -16,6 +16,7 @@ from benchmarks import (
     merging,
     monitoring,
     scaling,
+    steps,
     training,
 )
 
@@ -33,6 +34,7 @@ WORKLOADS = {
         classes.macro_auc,
         classes.macro_f1,
         classes.classes_other,
+        steps.counts_from_logits,
         monitoring.rolling,
         monitoring.window,
         monitoring.simulated_day,
