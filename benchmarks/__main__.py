@@ -54,6 +54,7 @@ WORKLOADS = {
 }
 PACKAGES = (
     "numpy",
+    "sortedcontainers",
     "scikit-learn",
     "rapidstats",
     "scors",
