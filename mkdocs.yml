@@ -29,6 +29,7 @@ nav:
       - accumulators.md
       - metrics.md
       - decisions.md
+      - comparing.md
       - classes.md
       - fixed-memory.md
       - saving.md

@@ -11,12 +11,14 @@ from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.matching import JoinStats
+from streameval._monitoring.paired import Paired
 from streameval._monitoring.rolling import Rolling
 from streameval._monitoring.sliced import Sliced
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.binary import BinaryReport
 from streameval._reports.columns import MultilabelReport
 from streameval._reports.matrix import ConfusionReport, MulticlassReport
+from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 
 __version__ = "0.1.0"
@@ -32,6 +34,8 @@ __all__ = [
     "MulticlassReport",
     "MultilabelMetrics",
     "MultilabelReport",
+    "Paired",
+    "PairedReport",
     "Rolling",
     "ScoreScaleWarning",
     "Sliced",

@@ -113,5 +113,7 @@ def _wrapped(name, wrapper, other_settings, **settings):
 _wrapped("binary capped", se.Sliced, {"max_slices": 9, "keys": ("z",)}, max_slices=3, keys=["b"])
 _wrapped("matrix found text", se.Sliced, {"max_slices": 9})
 _wrapped("multilabel capped gaps", se.Sliced, {"max_slices": 9}, max_slices=2)
+for _name in ("binary", "binary capped", "matrix found text"):
+    _wrapped(_name, se.Paired, {})
 for _name in ("Sliced binary capped", "multiclass ignored column"):
     _wrapped(_name, se.TimeWindow, {"step": 30, "delay": 1, "max_future": None}, span=180, step=60)

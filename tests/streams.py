@@ -68,15 +68,19 @@ def cut_up(rows, random):
 
 
 def columns_for(accumulator, rows):
-    """The keys and times that a wrapper needs: each row's own dictionary, or made of its score."""
+    """The further columns that a wrapper needs: each row's own dictionary, or made of its score."""
     names = accumulator._codec.keywords
-    drawn = [row[3] if len(row) > 3 else _made_of(row[1]) for row in rows]
+    drawn = [_made_of(*row[:2]) | (row[3] if len(row) > 3 else {}) for row in rows]
     return {name: [columns[name] for columns in drawn] for name in names}
 
 
-def _made_of(score):
+def _made_of(y, score):
     number = zlib.crc32(repr(score).replace("-0.0", "0.0").encode())
-    return {"key": "abcde"[number % 5], "time": number % 180}
+    if isinstance(score, list | float):
+        baseline = score[::-1] if isinstance(score, list) else number % 40 / 32
+    else:
+        baseline = y if number % 2 else score
+    return {"key": "abcde"[number % 5], "time": number % 180, "baseline": baseline}
 
 
 def feed(accumulator, rows, random=None):

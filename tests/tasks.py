@@ -39,6 +39,11 @@ TASKS = {
     "matrix": (se.ConfusionMatrix(), {"y": "animal", "score": "guess"}),
     "multiclass": (se.MulticlassMetrics(NAMES, top_k=2), {"y": "animal", "score": NAMES}),
     "multilabel": (se.MultilabelMetrics(2), {"y": ["label", "other"], "score": NAMES[:2]}),
+    "paired": (se.Paired(se.BinaryMetrics(max_bins=64)), {**BINARY, "baseline": "dog"}),
+    "paired classes": (
+        se.Paired(se.MulticlassMetrics(NAMES)),
+        {"y": "animal", "score": NAMES, "baseline": ["dog", "emu", "label"]},
+    ),
     "window of slices": (
         se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=64), max_slices=2), span=2000, step=500),
         {**BINARY, "key": "animal", "time": "when"},

@@ -27,6 +27,7 @@ LAYERS = [
 # Only type checkers import the last one.
 DEPENDENCIES = ["numpy", "sortedcontainers", "typing_extensions"]
 EXTRAS = {
+    "_reports": ["pandas"],  # Only `to_frame` imports it.
     "torch": ["torch"],
     "_device": ["torch"],
     "lightning": ["lightning", "torch"],
@@ -50,6 +51,8 @@ def test_the_public_names():
         "MulticlassReport",
         "MultilabelMetrics",
         "MultilabelReport",
+        "Paired",
+        "PairedReport",
         "Rolling",
         "ScoreScaleWarning",
         "Sliced",
@@ -134,6 +137,7 @@ window = se.TimeWindow(se.Sliced(se.MulticlassMetrics(3)), "1h", "1m")
 assert_type(window.compute(), se.SlicedReport[se.MulticlassReport])
 assert_type(window.history()[0].report.other, se.MulticlassReport)
 assert_type(se.LabelJoin(window + window, "1h").compute()["FR"], se.MulticlassReport)
+assert_type(se.Sliced(se.Paired(binary)).compute()["FR"].baseline, se.BinaryReport)
 unparameterised: se.Rolling = se.Rolling(matrix, 5)
 assert_type(unparameterised.compute(), Any)
 se.Rolling(binary, 100).compute().f2  # type: ignore[attr-defined]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from streameval._inputs import classes
 from streameval._inputs.batch import Batch, Event, Rows, Values
+from streameval._inputs.class_index import ClassIndex
 from streameval._inputs.classes import with_names_mapped
 from streameval._inputs.column import Column
 from streameval._inputs.labels import BinaryLabels, KnownLabels, least, matches
@@ -107,6 +108,8 @@ class Aggregator(Codec[State]):
     """Turns rows into a state, and a state into a report."""
 
     keywords: tuple[str, ...] = ()  # `update` takes these beside `sample_weight`.
+    # Inside a `Paired`, this is the task that checks `baseline`.
+    baseline_task: "Task[Any] | None" = None
     max_future: int | None = None  # A row's time may be this many microseconds past the clock.
     # So many bytes of rows are worth gathering, to spread the fixed cost of `add` over them.
     waiting_bytes = 1 << 17
@@ -149,10 +152,6 @@ class Aggregator(Codec[State]):
         """An immutable view. Building it sorts nothing."""
 
     @abstractmethod
-    def task_states(self, state: State) -> Iterable[Any]:
-        """Every state of the task that this state is made of."""
-
-    @abstractmethod
     def nbytes(self, state: State) -> int: ...
 
     @abstractmethod
@@ -165,7 +164,11 @@ class Aggregator(Codec[State]):
 
     def warning(self, state: State) -> str | None:
         """What `compute` should warn of."""
-        return self.task.warning_about(self.task_states(state))
+        return self.warning_about([state])
+
+    def warning_about(self, states: Iterable[State]) -> str | None:
+        """What `compute` should warn of, in a report of all these states."""
+        return None
 
     def room(self, state: State) -> int:
         """The bytes of rows that may wait, which must be too few to take the state past a limit."""
@@ -179,10 +182,13 @@ class Aggregator(Codec[State]):
             if name not in self.keywords:
                 raise TypeError(
                     f"{name}= was given, but nothing here uses it. Leave it out: key= is for "
-                    "Sliced, time= for TimeWindow, and weights are sample_weight=."
+                    "Sliced, time= for TimeWindow, baseline= for Paired, and weights are "
+                    "sample_weight=."
                 )
         if "key" in self.keywords and "key" not in given:
             raise TypeError("key= is missing: Sliced needs one for all rows, or one for each.")
+        if "baseline" in self.keywords and "baseline" not in given:
+            raise TypeError("baseline= is missing: Paired needs the other model's output too.")
 
 
 class Task(Aggregator[State]):
@@ -192,6 +198,8 @@ class Task(Aggregator[State]):
     """
 
     shapes = RowShapes()
+    output_name = "score"  # Errors call the model's output by this name.
+    classes: ClassIndex
     finds_classes = False
     binary_labels = BinaryLabels(1, is_declared=False, is_multilabel=True)
     # A label and an output that `check_plain` always accepts, to stand in for a missing half.
@@ -221,12 +229,9 @@ class Task(Aggregator[State]):
         for unsorted in self.unsorted(state):
             unsorted.compact(is_part)
 
-    def task_states(self, state: State) -> Iterable[State]:
-        return (state,)
-
-    def warning_about(self, states: Iterable[State]) -> str | None:
-        """What `compute` should warn of, in a report of all these states."""
-        return None
+    def class_keys(self, batch: Batch) -> tuple[Values, Values]:
+        """Each row's true and predicted class, as keys of `classes`. Only `Paired` needs them."""
+        raise NotImplementedError
 
     def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
         """Marks checked labels and outputs, in rows along the first axis, to be read again."""
@@ -245,7 +250,7 @@ class Task(Aggregator[State]):
         return Column.read("y", y)
 
     def output_column(self, output: Any) -> Column:
-        return Column.read("score", output)
+        return Column.read(self.output_name, output)
 
     def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         return read_scores(outputs).reshape(-1, *outputs.row_shape), known

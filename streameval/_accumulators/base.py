@@ -20,7 +20,7 @@ from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._inputs.batch import Batch
 from streameval._inputs.column import shown, warn
 from streameval._inputs.labels import KnownLabels
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._saving.archive import Record, pack_record, write_atomically
 
 NO_KEYWORDS: Keywords = MappingProxyType({})
@@ -28,6 +28,8 @@ _STATE_KEY = "streameval"
 # `torch.compile` passes over a function that is given no array, and then traces the calls inside
 # it. With this among its arguments, `_update` is always traced itself, and so can step aside.
 _AN_ARRAY = np.empty(0)
+# This becomes torch's own function once that is at hand, which saves finding it for each event.
+_is_compiling: Callable[[], bool] | None = None
 _UNCOMPILED: dict[object, Callable[..., None]] = {}
 _LIVING: "weakref.WeakValueDictionary[int, Accumulator[Any]]" = weakref.WeakValueDictionary()
 
@@ -75,7 +77,7 @@ class Accumulator(Generic[Report]):
     def _update(
         self, y: Any, output: Any, weight: Any, columns: Keywords, _: object = _AN_ARRAY
     ) -> None:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling():
+        if _is_compiling() if _is_compiling else "torch._dynamo" in sys.modules:
             return _uncompiled(Accumulator._update)(self, y, output, weight, columns)
         items = self._buffer.items
         head = items[0]
@@ -425,8 +427,13 @@ class Accumulator(Generic[Report]):
 
 def _uncompiled(function: Callable[..., None]) -> Callable[..., None]:
     """The function as `torch.compile` leaves it alone, since torch cannot trace our checks."""
+    global _is_compiling
     if function not in _UNCOMPILED:
-        _UNCOMPILED[function] = sys.modules["torch"].compiler.disable(function)
+        compiler = sys.modules["torch"].compiler
+        _is_compiling, _UNCOMPILED[function] = (
+            compiler.is_dynamo_compiling,
+            compiler.disable(function),
+        )
     return _UNCOMPILED[function]
 
 

@@ -11,7 +11,16 @@ from streameval._accumulators.aggregator import Checked, Keywords
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._accumulators.scores import ScoredTask, read_binary_arguments
 from streameval._inputs.arrays import EVENT_LABELS, EVENT_NUMBERS, short_list
-from streameval._inputs.batch import Batch, Event, PackedRows, Rows, counted_rows, pack_scores
+from streameval._inputs.batch import (
+    Batch,
+    Event,
+    PackedRows,
+    Rows,
+    Values,
+    counted_rows,
+    pack_scores,
+)
+from streameval._inputs.class_index import DeclaredClasses
 from streameval._inputs.classes import looks_one_hot
 from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
@@ -19,7 +28,7 @@ from streameval._inputs.numbers import plain_weight, read_scores, to_float
 from streameval._reports.binary import BinaryCountsReport, BinaryReport
 from streameval._saving.fields import Arrays, Encoded
 from streameval._saving.histograms import decode_negative
-from streameval._state.counts import MAX_ROWS, Confusion, new_tuple, require_countable
+from streameval._state.counts import MAX_ROWS, Confusion, new_tuple, reach, require_countable
 from streameval._state.exact import ExactHistogram
 from streameval._state.histogram import BinaryState, ScoredRows, ScoreSorter, SplitRows
 from streameval._state.lazy import Discarded, Lazy
@@ -33,6 +42,7 @@ class BinaryTask(ScoredTask[BinaryState]):
     """In a batch, `y` says whether each row is positive."""
 
     name = "BinaryMetrics"
+    classes = DeclaredClasses(2, None, None)  # The positive class comes first.
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
@@ -48,7 +58,7 @@ class BinaryTask(ScoredTask[BinaryState]):
     def check(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
     ) -> Checked:
-        labels, scores = Column.read("y", y), Column.read("score", output)
+        labels, scores = Column.read("y", y), Column.read(self.output_name, output)
         scores.require_shape_of(
             labels, "Pass one score per label: of two-column probabilities, the positive class's."
         )
@@ -129,6 +139,9 @@ class BinaryTask(ScoredTask[BinaryState]):
             is_off_scale = is_off_scale or score < 0.0 or score > 1.0
             rows, scores = rows + 1, scores.plus_event(event)
         return new_tuple(BinaryState, (rows, counts, is_off_scale, scores))
+
+    def class_keys(self, batch: Batch) -> tuple[Values, Values]:
+        return (~batch.y).view(np.uint8), (~reach(batch.outputs, self.threshold)).view(np.uint8)
 
     def merge_filled(self, states: Sequence[BinaryState]) -> BinaryState:
         rows, counts, are_off, (first, *others) = zip(*states, strict=True)

@@ -8,7 +8,7 @@ from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._inputs import classes as inputs
 from streameval._inputs.arrays import EVENT_LABELS, to_numpy
 from streameval._inputs.batch import Batch, Event, Rows, Values, counted_rows
-from streameval._inputs.class_index import ClassIndex, DeclaredClasses, FoundClasses
+from streameval._inputs.class_index import DeclaredClasses, FoundClasses
 from streameval._inputs.classes import Classes, looks_one_hot, read_named_classes
 from streameval._inputs.column import Column, warn
 from streameval._inputs.labels import KnownLabels, Label, read_label_setting
@@ -26,6 +26,7 @@ class ConfusionTask(Task[MatrixCounts]):
     """In a batch, `y` and `outputs` hold the keys that `classes` gives the labels."""
 
     name = "ConfusionMatrix"
+    output_name = "pred"
     shapes = RowShapes(output_is_label=True)
     # Each `add` goes over the cells, so a million rows or more are gathered for it.
     waiting_bytes = 3 << 20
@@ -34,7 +35,7 @@ class ConfusionTask(Task[MatrixCounts]):
         super().__init__(arguments)
         declared, ignore_label = arguments["classes"], arguments["ignore_label"]
         self.finds_classes = declared is None
-        self.classes: ClassIndex = (
+        self.classes = (
             FoundClasses(ignore_label)
             if declared is None
             else DeclaredClasses(declared, ignore_label, arguments["names"])
@@ -80,10 +81,11 @@ class ConfusionTask(Task[MatrixCounts]):
             return None
         truth = self.classes.integer_keys(y, known)
         predicted = None if truth is None else self.classes.integer_keys(output, known)
-        return None if predicted is None else new_tuple(Batch, (truth, predicted, None, None, None))
-
-    def output_column(self, output: Any) -> Column:
-        return Column.read("pred", output)
+        return (
+            None
+            if predicted is None
+            else new_tuple(Batch, (truth, predicted, None, None, None, None))
+        )
 
     def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         return outputs.values, self.classes.read(outputs, known)[1]
@@ -102,6 +104,9 @@ class ConfusionTask(Task[MatrixCounts]):
     def add_events(self, state: MatrixCounts, events: Sequence[Event]) -> MatrixCounts:
         grown = state.with_events(events)
         return grown if grown.slots is state.slots else self._within_limit(grown)
+
+    def class_keys(self, batch: Batch) -> tuple[Values, Values]:
+        return batch.y, batch.outputs
 
     def merge_filled(self, states: Sequence[MatrixCounts]) -> MatrixCounts:
         return self._within_limit(merge_matrices(states))

@@ -12,8 +12,8 @@ from streameval._saving.fields import impossible, newer, refusal_is_impossible
 
 # This has every accumulator class, under the name that it is saved as.
 SAVED_KINDS: dict[str, Any] = {}
-# The deepest nesting is a join, a window, slices and a task.
-_DEEPEST = 4
+# The deepest nesting is a join, a window, slices, a pair of models and a task.
+_DEEPEST = 5
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Any:

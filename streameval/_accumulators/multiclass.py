@@ -63,6 +63,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     """In a batch, `y` holds the position of each row's class."""
 
     name = "MulticlassMetrics"
+    classes: DeclaredClasses
     _OFF_SCALE_REMEDY = (
         "so they are no probabilities. Pass logits=True if they are logits, or AUC, average "
         "precision and the curves rank each column as given and not by the softmax. The counts are "
@@ -70,7 +71,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     )
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        classes = self._classes = DeclaredClasses(
+        classes = self.classes = DeclaredClasses(
             arguments["classes"], arguments["ignore_label"], arguments["names"]
         )
         super().__init__(arguments, arguments["classes"], classes.count_listed(()))
@@ -106,7 +107,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     def check_labels(
         self, y: Column, known: KnownLabels, scores: Any = None
     ) -> tuple[Any, KnownLabels]:
-        return self._classes.read(y, known)
+        return self.classes.read(y, known)
 
     def empty(self) -> MulticlassState:
         outcomes = np.zeros(len(self.top_k) + 1, np.int64)
@@ -115,7 +116,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
     def add(self, state: MulticlassState, batch: Batch) -> MulticlassState:
         matrix, columns, outcomes, is_off_scale = state
         ignored, predictions = self._ignored_column, []
-        for truth, scores, weights, _, _ in slabs(batch):
+        for truth, scores, weights, *_ in slabs(batch):
             predictions.append(predicted := scores.argmax(axis=1))
             ahead = classes_ahead(scores, truth) if self.top_k else np.zeros_like(predicted)
             outcomes = outcomes + self._count_outcomes(ahead, weights)
@@ -135,6 +136,9 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         ranks = np.searchsorted(self.top_k, ahead, "right")
         return np.bincount(ranks, weights, len(self.top_k) + 1)
 
+    def class_keys(self, batch: Batch) -> tuple[Values, Values]:
+        return batch.y, batch.outputs.argmax(axis=1)
+
     def merge_filled(self, states: Sequence[MulticlassState]) -> MulticlassState:
         matrices, columns, outcomes, are_off = zip(*states, strict=True)
         matrix = merge_matrices(matrices)
@@ -145,7 +149,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         shares = cumulative_shares(state.outcomes.tolist())
         top_k = dict(zip(self.top_k, shares, strict=False))
         view = MulticlassReport if self.ranking else MulticlassCountsReport
-        return view(state.matrix, self._classes, state.columns, self._column_settings, top_k)
+        return view(state.matrix, self.classes, state.columns, self._column_settings, top_k)
 
     def unsorted(self, state: MulticlassState) -> Iterable[Lazy[Any]]:
         return state.matrix.unsorted, state.columns.histograms
@@ -154,16 +158,16 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         return state.matrix.nbytes + state.columns.nbytes
 
     def same(self, state: MulticlassState, other: MulticlassState) -> bool:
-        return same_matrices(state.matrix, other.matrix, self._classes) and super().same(
+        return same_matrices(state.matrix, other.matrix, self.classes) and super().same(
             state, other
         )
 
     def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
-        return self._classes.labels(batch.y.tolist()), batch.outputs
+        return self.classes.labels(batch.y.tolist()), batch.outputs
 
     def encode(self, state: MulticlassState, known: KnownLabels) -> Encoded:
         columns, arrays = self._encode_columns(state.columns)
-        fields, cells = encode_matrix(state.matrix, self._classes)
+        fields, cells = encode_matrix(state.matrix, self.classes)
         return {**fields, "columns": columns}, arrays | cells | {
             "outcomes": narrowest(state.outcomes)
         }
@@ -172,11 +176,9 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         rows = read_row_count(fields)
         decoded, is_off_scale, arrays = self._decode_columns(fields, arrays)
         outcomes = decode_outcomes(arrays, len(self.top_k) + 1, rows)
-        matrix = decode_matrix(fields, arrays, self._classes)
+        matrix = decode_matrix(fields, arrays, self.classes)
         self._require_outcomes(matrix, outcomes)
-        _require_columns(
-            decoded, listed_margins(matrix, self._classes), rows, outcomes.sum().item()
-        )
+        _require_columns(decoded, listed_margins(matrix, self.classes), rows, outcomes.sum().item())
         columns = self._columns_of(decoded, self._counts_columns)
         # Saved log-odds no longer show where the logits lay, so they earn no warning.
         is_off_scale |= self.logits and rows > 0
@@ -213,12 +215,12 @@ class MulticlassCountsTask(MulticlassTask):
     ) -> Checked:
         labels, grid = self.label_column(y), None
         if type(reduced := output) is not ReducedScores:
-            grid, _ = self.class_axis.classes_last("score", output)
+            grid, _ = self.class_axis.classes_last(self.output_name, output)
             if grid.dtype not in (np.float32, np.float64):
                 return self._check_in_full(y, output, weight, columns, known)
             reduced = reduce_scores(grid, self.logits)
-        telltale = Column.read("score", reduced.telltale)
-        whole_shape = (*telltale.shape, self._classes.count)
+        telltale = Column.read(self.output_name, reduced.telltale)
+        whole_shape = (*telltale.shape, self.classes.count)
         labels.require_shape_of(
             telltale._replace(shape=whole_shape, has_class_axis=True), _SHAPE_REMEDY
         )
@@ -229,7 +231,7 @@ class MulticlassCountsTask(MulticlassTask):
         counted = slice(None) if labels.positions is None else labels.positions
         predicted, ahead = to_numpy("score", reduced.predicted).reshape(-1)[counted], None
         if self.top_k and grid is not None:
-            ahead = classes_ahead(grid.reshape(-1, self._classes.count)[counted], truth)
+            ahead = classes_ahead(grid.reshape(-1, self.classes.count)[counted], truth)
         elif self.top_k:
             ahead = to_numpy("score", reduced.ahead).reshape(-1)[counted]
         return Checked(
@@ -243,10 +245,10 @@ class MulticlassCountsTask(MulticlassTask):
         if weight is not None or self._ignored_column is not None or not is_dense(output):
             return None
         labels = to_numpy("y", y)
-        is_table = labels.ndim == 1 and output.shape == (len(labels), self._classes.count)
+        is_table = labels.ndim == 1 and output.shape == (len(labels), self.classes.count)
         if not is_table or len(labels) > _PLAIN_ROWS or self.class_axis.axis not in (1, -1):
             return None
-        if (truth := self._classes.integer_keys(labels, known)) is None:
+        if (truth := self.classes.integer_keys(labels, known)) is None:
             return None
         if (grid := to_numpy("score", output)).dtype.char not in "fd":
             return None
@@ -257,7 +259,7 @@ class MulticlassCountsTask(MulticlassTask):
         return Batch(truth, self._outputs(predicted, ahead, telltale))
 
     def _outputs(self, predicted: Indices, ahead: Indices | None, telltale: Any) -> Any:
-        outputs = np.zeros((3, len(predicted)), self._classes.key_type)
+        outputs = np.zeros((3, len(predicted)), self.classes.key_type)
         outputs[0], outputs[2] = predicted, (telltale < 0) | (telltale > 1)
         if ahead is not None:
             outputs[1] = np.array([0, *self.top_k])[np.searchsorted(self.top_k, ahead, "right")]
@@ -280,6 +282,9 @@ class MulticlassCountsTask(MulticlassTask):
             state.is_off_scale or bool(is_off_scale.any()),
         )
 
+    def class_keys(self, batch: Batch) -> tuple[Values, Values]:
+        return batch.y, batch.outputs[:, 0]
+
     def _each(self, columns: Columns) -> list[OneColumn]:
         return []
 
@@ -289,19 +294,19 @@ class MulticlassCountsTask(MulticlassTask):
 
     def as_saved(self, y: Any, outputs: Any) -> tuple[Any, Any]:
         predicted, ahead, is_off_scale = outputs.T
-        is_class = (predicted >= 0) & (predicted < self._classes.count) & (predicted % 1 == 0)
+        is_class = (predicted >= 0) & (predicted < self.classes.count) & (predicted % 1 == 0)
         is_valid = is_class & np.isin(ahead, (0, *self.top_k)) & np.isin(is_off_scale, (0, 1))
         require(is_valid.all(), "a row's prediction or rank is out of range")
         return y, ReducedScores(predicted, 2.0 * is_off_scale, ahead)
 
     def encode(self, state: MulticlassState, known: KnownLabels) -> Encoded:
-        fields, cells = encode_matrix(state.matrix, self._classes)
+        fields, cells = encode_matrix(state.matrix, self.classes)
         return fields | self._scale_field(state), cells | {"outcomes": narrowest(state.outcomes)}
 
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[MulticlassState, KnownLabels]:
         arrays = dict(arrays)
         outcomes = decode_outcomes(arrays, len(self.top_k) + 1, read_row_count(fields))
-        matrix = decode_matrix(fields, arrays, self._classes)
+        matrix = decode_matrix(fields, arrays, self.classes)
         self._require_outcomes(matrix, outcomes)
         is_off_scale = fields.get("off_scale") is True
         return MulticlassState(matrix, self._no_columns, outcomes, is_off_scale), KnownLabels()

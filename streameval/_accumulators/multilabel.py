@@ -93,7 +93,7 @@ class MultilabelTask(ColumnTask[MultilabelState]):
 
     def add(self, state: MultilabelState, batch: Batch) -> MultilabelState:
         rows, columns, outcomes, is_off_scale = state
-        for marks, scores, weights, _, _ in slabs(batch):
+        for marks, scores, weights, *_ in slabs(batch):
             # A cell is wrong if just one of its mark and its prediction is 1. A gap's mark is 2.
             is_wrong = (marks + reach(scores, self.threshold) == 1).any(axis=1)
             outcomes = outcomes + np.bincount(is_wrong, weights, 2)

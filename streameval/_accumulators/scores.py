@@ -143,7 +143,7 @@ class ColumnTask(ScoredTask[State]):
         self._no_columns = Columns(None, Lazy.of(self._sorter, ()) if self.ranking else Discarded())
 
     def output_column(self, output: Any) -> Column:
-        return self.class_axis.read("score", output)
+        return self.class_axis.read(self.output_name, output)
 
     def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
         return y, ClassesLast(outputs)

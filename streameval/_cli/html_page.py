@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from streameval._reports.binary import BinaryReport
 from streameval._reports.columns import MultilabelReport
 from streameval._reports.layout import Page, format_share
+from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport, has_ranking
 from streameval._reports.table import keys_of_view
 from streameval.plot import calibration, confusion_matrix, pr, roc, scores, thresholds
@@ -48,6 +49,10 @@ img { width: 100%; }
 
 def html_page(report: Any, pages: Sequence[Page], notes: Sequence[str]) -> str:
     overall = report.overall if isinstance(report, SlicedReport) else report
+    if isinstance(
+        overall, PairedReport
+    ):  # The tables compare the two, and the rest is the model's.
+        report = overall = overall.model
     finer = [
         [name, format_share(getattr(overall, name))] for name in keys_of_view(overall, "finer")
     ]

@@ -16,7 +16,7 @@ from streameval._inputs.column import Column
 from streameval._inputs.labels import Label, matches
 from streameval._inputs.numbers import read_weights
 
-# One row, with the fields of a `Batch` in the same order. Its weight is never None.
+# One row, with the first five fields of a `Batch` in the same order. Its weight is never None.
 Event: TypeAlias = tuple[Any, Any, float, Label | None, Any]
 Weights: TypeAlias = NDArray[np.float64] | None
 
@@ -92,6 +92,7 @@ class Batch(NamedTuple):
     weights: Weights = None  # None stands for a weight of 1 in every row.
     keys: Coded | None = None
     times: NDArray[np.int64] | None = None
+    baseline: Any = None  # These are a second model's outputs. An event never has them.
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> "Batch":
@@ -199,13 +200,14 @@ def pack_scores(scores: Sequence[float]) -> bytes:
 def join_batches(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    y, outputs, weights, keys, times = zip(*batches, strict=True)
+    y, outputs, weights, keys, times, baseline = zip(*batches, strict=True)
     return Batch(
         _joined(y),
         _joined(outputs),
         join_weights(weights, map(len, y)),
         None if keys[0] is None else Coded.joined(keys),
         None if times[0] is None else np.concatenate(times),
+        None if baseline[0] is None else _joined(baseline),
     )
 
 

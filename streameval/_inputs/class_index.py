@@ -114,7 +114,7 @@ class DeclaredClasses:
         last = self.count_listed(present)
         return np.where(positions == self.ignored, last, positions - (positions > self.ignored))
 
-    def keys_at(self, numbers: NDArray[np.intp]) -> list[int]:
+    def keys_at(self, numbers: NDArray[np.intp], listed: Sequence[Label]) -> list[Any]:
         """The reverse of `numbers`."""
         if self.ignored is not None:
             is_ignored = numbers == self.count_listed(())
@@ -187,6 +187,10 @@ class FoundClasses:
         """Each key's place among the classes that are present. Any other comes after them all."""
         places = dict(zip(self.listed(present), count()))
         return np.fromiter(map(places.get, keys, repeat(len(places))), np.intp, len(keys))
+
+    def keys_at(self, numbers: NDArray[np.intp], listed: Sequence[Label]) -> list[Any]:
+        """The reverse of `numbers`, given the classes that are listed."""
+        return list(map([*listed, self.ignored].__getitem__, numbers.tolist()))
 
 
 ClassIndex: TypeAlias = DeclaredClasses | FoundClasses

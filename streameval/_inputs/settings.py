@@ -14,7 +14,7 @@ from streameval._inputs.column import shown
 from streameval._inputs.numbers import to_float
 
 MIN_BINS = 16
-MAX_CALIBRATION_BINS = 1_000_000
+MAX_CURVE_BINS = 1_000_000
 
 
 def read_number(name: str, value: object, *, allow_infinite: bool = False) -> float:
@@ -91,6 +91,16 @@ def read_beta(value: object) -> float:
     return beta
 
 
+def read_costs(cost_fp: object, cost_fn: object) -> tuple[float, float]:
+    costs = read_number("cost_fp", cost_fp), read_number("cost_fn", cost_fn)
+    if min(costs) < 0 or not any(costs):
+        raise ValueError(
+            f"cost_fp and cost_fn are {costs[0]} and {costs[1]}: neither may be negative, and one "
+            "must be above 0."
+        )
+    return costs
+
+
 def read_confidence(confidence: object, is_weighted: bool, frequency_weights: bool) -> float:
     checked = read_share("confidence", confidence, above_0=True, below_1=True)
     if is_weighted and not frequency_weights:
@@ -101,8 +111,8 @@ def read_confidence(confidence: object, is_weighted: bool, frequency_weights: bo
     return checked
 
 
-def read_calibration_bins(bins: object) -> int:
+def read_bins(bins: object) -> int:
     count = read_count("bins", bins, fewest=1)
-    if count > MAX_CALIBRATION_BINS:
-        raise ValueError(f"bins is {shown(bins)}: it must be at most {MAX_CALIBRATION_BINS:,}.")
+    if count > MAX_CURVE_BINS:
+        raise ValueError(f"bins is {shown(bins)}: it must be at most {MAX_CURVE_BINS:,}.")
     return count

@@ -24,7 +24,7 @@ def macro_average(formula: Formula, classes: ClassCounts) -> float:
     if classes.shape[1] > FEW_CLASSES:
         return _weighted_mean(formula, classes, is_present(classes))
     values = []
-    for tp, fp, tn, fn in zip(*classes.tolist(), strict=False):
+    for tp, fp, tn, fn in classes.T.tolist():
         if tp or fp or fn:
             part, whole = formula(tp, fp, tn, fn)
             values.append(part / whole if whole else 0.0)

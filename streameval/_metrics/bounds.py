@@ -1,7 +1,7 @@
 """Intervals that contain the exact AUC and average precision, whatever the order within bins."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,22 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
         for extreme in (worst, precisions(tp, fp_above))
     )
     return _widened(low, high, table.weighted, rows)
+
+
+def bounds_by_order(table: ScoreTable, metric: Callable[[ScoreTable], float]) -> Bounds:
+    """The range of a metric of the ROC curve, from all positives first in each bin to all last."""
+    scores, is_mixed = table.scores.repeat(2), table.is_mixed
+
+    def ordered(are_positives_first: bool) -> ScoreTable:
+        upper = is_mixed & are_positives_first, is_mixed & (not are_positives_first)
+        positives, negatives = (
+            np.column_stack((masses * ~is_upper, masses * is_upper)).reshape(-1)
+            for masses, is_upper in zip(table[2:], upper, strict=True)
+        )
+        return ScoreTable(scores, scores, positives, negatives)
+
+    values = [metric(each) for each in (table, ordered(True), ordered(False))]
+    return Bounds(min(values), max(values))
 
 
 def mean_bounds(classes: Sequence[Bounds], weights: Sequence[float], rows: int) -> Bounds:

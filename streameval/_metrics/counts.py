@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from streameval._state.counts import Confusion
+from streameval._state.matrix import Cells
 from streameval._state.pairs import Exact, exact
 
 Quotient: TypeAlias = tuple[Any, Any]
@@ -33,6 +34,14 @@ def precision(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
 
 def recall(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
     return tp, tp + fn
+
+
+def specificity(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return recall(tp=tn, fp=fn, tn=tp, fn=fp)
+
+
+def predicted_rate(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
+    return accuracy(tp=tp, fp=tn, tn=fp, fn=fn)
 
 
 def false_positive_rate(tp: Any, fp: Any, tn: Any, fn: Any) -> Quotient:
@@ -80,6 +89,27 @@ def kappa(classes: Sequence[Confusion]) -> float:
     actual, predicted, agreement = _agreement(classes)
     chance_errors = _unlike_pairs(actual, predicted)
     return ratio(min(agreement, chance_errors), chance_errors)
+
+
+def weighted_kappa(cells: Cells, power: int) -> float:
+    """Kappa in which an error counts by the distance between its two classes, to that power."""
+    if not cells.rows:
+        return math.nan
+    with np.errstate(under="ignore"):
+        shares = cells.masses / cells.masses.sum()
+        size = max(cells.truth.max(), cells.predicted.max()) + 1
+        actual, predicted = (np.bincount(side, shares, size) for side in cells[:2])
+        if power == 1:
+            # Two classes are as far apart as there are borders between them.
+            below = [side.cumsum()[:-1] for side in (actual, predicted)]
+            above = [side[::-1].cumsum()[-2::-1] for side in (predicted, actual)]
+            chance = sum(map(np.dot, below, above))
+        else:
+            places = np.arange(size) - cells.truth[shares.argmax()]
+            means = [side @ places for side in (actual, predicted)]
+            chance = (means[0] - means[1]) ** 2
+            chance += actual @ (places - means[0]) ** 2 + predicted @ (places - means[1]) ** 2
+        return 1 - ratio(shares @ abs(cells.truth - cells.predicted) ** power, chance)
 
 
 def _agreement(classes: Sequence[Confusion]) -> tuple[list[Exact], list[Exact], Exact]:

@@ -6,7 +6,7 @@ so that is the middle of the values that it can have.
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -40,22 +40,42 @@ def are_probabilities(table: ScoreTable, logits: bool) -> bool:
 def losses(table: ScoreTable, logits: bool) -> Losses:
     if not (len(table.scores) and are_probabilities(table, logits)):
         return Losses()
-    total = float(table.positives.sum() + table.negatives.sum())
-    log_losses: tuple[list[float], list[float]] = [], []
-    briers = []
+    log_losses, brier = [0.0, 0.0], 0.0
     with np.errstate(all="ignore"):
-        for stretch in stretches(len(table.scores)):
-            for is_positive, masses in enumerate((table.negatives, table.positives)):
-                held = (masses[stretch] > 0).nonzero()[0] + stretch.start
-                ends = [table.scores] if table.highest is table.scores else table[:2]
-                # No share may be 0, or an infinite loss would turn into NaN.
-                shares = np.maximum(masses[held] / total / len(ends), 5e-324)
-                for scores in ends:
-                    log_loss, error = _row_losses(scores[held], bool(is_positive), logits)
-                    log_losses[is_positive].append(float((shares * log_loss).sum()))
-                    briers.append(float((shares * error * error).sum()))
-    negatives, positives = map(sum, log_losses)
-    return Losses(negatives + positives + 0.0, sum(briers), positives + 0.0)
+        for is_positive, _, shares, (log_loss, error) in _losses_by_bin(table, logits):
+            log_losses[is_positive] += float((shares * log_loss).sum())
+            brier += float((shares * error * error).sum())
+    return Losses(sum(log_losses), brier, log_losses[1])
+
+
+def loss_moments(table: ScoreTable, logits: bool, loss: str) -> tuple[float, float, float]:
+    """The least and the most that one of the `Losses` can be, and the mean of its rows' squares."""
+    by_end, mean_square = [0.0, 0.0], 0.0
+    with np.errstate(all="ignore"):
+        for is_positive, is_worst, shares, (log_loss, error) in _losses_by_bin(table, logits):
+            if is_positive or loss != "positives_log_loss":
+                each = error * error if loss == "brier" else log_loss
+                by_end[is_worst] += float((shares * each).sum())
+                mean_square += float((shares * each * each).sum())
+    if table.highest is table.scores:
+        return sum(by_end), sum(by_end), mean_square
+    return 2 * by_end[0], 2 * by_end[1], mean_square
+
+
+def _losses_by_bin(
+    table: ScoreTable, logits: bool
+) -> Iterator[tuple[bool, bool, Floats, tuple[Scores, Scores]]]:
+    """A class, whether this end of its bins is the worse, its shares of all rows, their losses."""
+    total = float(table.positives.sum() + table.negatives.sum())
+    ends = [table.scores] if table.highest is table.scores else table[:2]
+    for stretch in stretches(len(table.scores)):
+        for is_positive, masses in ((False, table.negatives), (True, table.positives)):
+            held = (masses[stretch] > 0).nonzero()[0] + stretch.start
+            # No share may be 0, or an infinite loss would turn into NaN.
+            shares = np.maximum(masses[held] / total / len(ends), 5e-324)
+            for is_highest, scores in enumerate(ends):
+                each = _row_losses(scores[held], is_positive, logits)
+                yield is_positive, is_highest != is_positive, shares, each
 
 
 def _row_losses(scores: Scores, is_positive: bool, logits: bool) -> tuple[Scores, Scores]:
@@ -74,7 +94,9 @@ def _sigmoid(logits: Scores) -> Scores:
     return probabilities
 
 
-def calibration_curve(table: ScoreTable, logits: bool, bins: int) -> CalibrationCurve:
+def calibration_curve(
+    table: ScoreTable, logits: bool, bins: int, strategy: str, rows: int
+) -> CalibrationCurve:
     """A probability on an edge goes to the lower bin, as in scikit-learn."""
     if not are_probabilities(table, logits):
         return CalibrationCurve(*(frozen(np.full(bins, math.nan)) for _ in range(3)))
@@ -83,10 +105,15 @@ def calibration_curve(table: ScoreTable, logits: bool, bins: int) -> Calibration
     with np.errstate(under="ignore"):
         if table.highest is not table.scores:
             predicted = (predicted + as_probability(table.highest)) / 2
-        cuts = predicted.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], "right")
-        starts = np.unique(np.append(0, cuts))
-        starts = starts[starts < len(predicted)]
         masses = np.add(table.positives, table.negatives, dtype=np.float64)
+        edges = np.linspace(0, 1, bins + 1)[1:-1]
+        if strategy == "quantile" and rows:
+            # As in `np.percentile`, the quantiles run from the first row to the last.
+            passed = masses.cumsum()
+            places = np.arange(1, bins) * (passed[-1] - passed[-1] / rows) / bins
+            edges = predicted.take(passed.searchsorted(places, "right"), mode="clip")
+        starts = np.unique(np.append(0, predicted.searchsorted(edges, "right")))
+        starts = starts[starts < len(predicted)]
         weight = np.add.reduceat(masses, starts)
         masses /= weight.repeat(np.diff(starts, append=len(masses)))
         observed = np.add.reduceat(table.positives, starts) / weight

@@ -1,6 +1,7 @@
 """Metrics of the order of the scores, over all thresholds."""
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,6 +62,22 @@ def partial_roc_auc(curve: RocCurve, max_fpr: float, standardized: bool) -> floa
     if not standardized:
         return mean_tpr * max_fpr
     return 0.5 * (1 + (mean_tpr - max_fpr / 2) / (1 - max_fpr / 2))
+
+
+def equal_error_rate(table: ScoreTable) -> float:
+    """Where the ROC curve has as large a share of false positives as of false negatives."""
+    if not (table.positives.any() and table.negatives.any()):
+        return math.nan
+    tp, fp = sweep(table)
+
+    def rates(at: int) -> tuple[float, float]:
+        """The FPR after that many bins, and by how much it exceeds the false negative rate."""
+        fpr, tpr = (side.item(at - 1) / side.item(-1) if at else 0.0 for side in (fp, tp))
+        return fpr, fpr + tpr - 1
+
+    crossing = bisect_left(range(len(tp) + 1), 0.0, key=lambda at: rates(at)[1])
+    (start, below), (stop, above) = rates(crossing - 1), rates(crossing)
+    return start + (stop - start) * below / (below - above)
 
 
 def pr_curve(table: ScoreTable) -> PrCurve:

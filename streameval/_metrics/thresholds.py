@@ -4,13 +4,13 @@ import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval._metrics import counts as metrics
-from streameval._metrics.intervals import wilson_low
-from streameval._metrics.ranking import Floats, share_of_last, sweep
+from streameval._metrics.intervals import hits_and_misses, wilson_high, wilson_low
+from streameval._metrics.ranking import Floats, frozen, precisions, share_of_last, sweep
 from streameval._state.counts import Confusion, Masses
 from streameval._state.table import ScoreTable
 
@@ -18,6 +18,16 @@ from streameval._state.table import ScoreTable
 _TIE = 16 * sys.float_info.epsilon
 # At most this many thresholds that meet a target only within rounding are counted afresh.
 MOST_CHECKS = 8
+
+
+class Gains(NamedTuple):
+    """What flagging the highest scores gains, for ever larger shares of the rows."""
+
+    share: Floats  # These are the rows at or above the threshold, as a share of all.
+    thresholds: Floats
+    recall: Floats
+    precision: Floats
+    lift: Floats  # This is the precision over the share of positives among all rows.
 
 
 def counts_at_each(table: ScoreTable) -> Confusion:
@@ -56,12 +66,24 @@ OBJECTIVES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def best_threshold(table: ScoreTable, objective: str) -> float | None:
+def saving(cost_fp: float, cost_fn: float) -> Callable[[Any], Any]:
+    """The objective that is highest where the errors cost least."""
+    dearest = max(cost_fp, cost_fn)  # Only their ratio matters, and that cannot overflow.
+    return partial(
+        metrics.share,
+        lambda tp, fp, tn, fn: (
+            -(cost_fp / dearest * fp + cost_fn / dearest * fn),
+            tp + fp + tn + fn,
+        ),
+    )
+
+
+def best_threshold(table: ScoreTable, objective: Callable[[Any], Any]) -> float | None:
     """The candidates are the scores, and infinity, which predicts no row positive."""
     nothing = (math.inf, math.inf, 0, 0)
     table = ScoreTable(*map(np.append, table, nothing))
     with np.errstate(under="ignore"):
-        values = OBJECTIVES[objective](counts_at_each(table))
+        values = objective(counts_at_each(table))
         best = np.fmax.reduce(values)
         if math.isnan(best):
             return None
@@ -78,19 +100,20 @@ def threshold_for(
 ) -> float | None:
     """The lowest threshold that adds recall and meets the target, or for recall the highest.
 
+    For `predicted_rate`, it is the lowest that meets the target, whether it adds recall or not.
     `counts_at` has the last word: its sums of weights can differ from the sweep's by `slack`.
     """
-    if not table.positives.any():
-        return None
     # Only where positives join does recall rise, and the highest threshold wins a tie.
-    is_candidate = table.positives[::-1] > 0
+    is_candidate = (table.positives[::-1] > 0) | (metric == "predicted_rate")
+    if not is_candidate.any():
+        return None
     is_candidate[0] = True
     counts = Confusion._make(np.compress(is_candidate, cell) for cell in counts_at_each(table))
     step = 1 if metric == "recall" else -1
     thresholds = table.scores[::-1][is_candidate][::step]
     margins = _margin(counts, metric, target, z)[::step]
     near, clear = thresholds[margins >= -slack][:MOST_CHECKS], thresholds[margins >= slack]
-    # The last candidate is always tried: it has a recall of 1, or else the least FPR.
+    # The last candidate is always tried: it has a recall of 1, or else the fewest rows flagged.
     for threshold in (*near.tolist(), *clear[:1].tolist(), thresholds.item(-1)):
         if _margin(counts_at(threshold), metric, target, z) >= 0:
             return float(threshold)
@@ -99,13 +122,27 @@ def threshold_for(
 
 def _margin(counts: Confusion, metric: str, target: float, z: float | None) -> Any:
     """By how much the target is met, or with `z` met by the Wilson bound."""
-    if metric == "fpr":
-        if z is None:
-            return target - metrics.share(metrics.false_positive_rate, counts)
-        return target - (1 - wilson_low("specificity", counts, z))
+    is_limit = metric in ("fpr", "predicted_rate")
     if z is None:
-        return metrics.share(getattr(metrics, metric), counts) - target
-    return wilson_low(metric, counts, z) - target
+        formula = metrics.false_positive_rate if metric == "fpr" else getattr(metrics, metric)
+        value = metrics.share(formula, counts)
+    else:
+        hits, misses = hits_and_misses(metric, counts)
+        value = (wilson_high if is_limit else wilson_low)(hits, misses, z)
+    return target - value if is_limit else value - target
+
+
+def gains(table: ScoreTable, bins: int, slack: float) -> Gains:
+    """At the lowest score that flags no more than each share. Equal scores are never parted."""
+    tp, fp = sweep(table)
+    flagged = share_of_last(tp + fp)
+    stops = np.unique(flagged.searchsorted(np.arange(1, bins + 1) / bins * (1 + slack), "right"))
+    at = stops[stops > 0] - 1
+    share, recall = flagged[at], share_of_last(tp[at])
+    with np.errstate(all="ignore"):
+        lift = recall / share
+    columns: list[Any] = [share, table.scores[::-1][at], recall, precisions(tp[at], fp[at]), lift]
+    return Gains(*map(frozen, columns))
 
 
 def kolmogorov_smirnov(table: ScoreTable) -> float:

@@ -1,7 +1,7 @@
 """Checks the events of a label join, each of which is only half of a row.
 
 A prediction is a time, an id, a score, a weight and a key. A label is a time, an id and a y.
-A label's time, a weight and a key can be None.
+A label's time, a weight and a key can be None. For a `Paired`, a score is a pair of both models'.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.aggregator import Aggregator, Keywords
+from streameval._accumulators.aggregator import Aggregator, Keywords, Task
 from streameval._accumulators.base import NO_KEYWORDS
 from streameval._inputs.column import Column
 from streameval._inputs.keys import plain_key, plain_name, read_keys, read_names
@@ -39,7 +39,7 @@ def read_predictions(
 ) -> JoinEvents:
     (_, known, example), task, has_keys = before, fed.task, "key" in fed.keywords
     fed.require_keywords(columns)
-    if task.plain_row and (name := plain_name(ids, example)) is not None:
+    if task.plain_row and not fed.baseline_task and (name := plain_name(ids, example)) is not None:
         event: Any = task.check_plain(task.plain_row[0], score, weight, columns, known)
         key = plain_key(columns["key"], known.least_key) if has_keys else None
         micros = event_time(time, fed.max_future)
@@ -49,9 +49,10 @@ def read_predictions(
                 [(micros, name, score, weight and checked_weight, key)], known, example
             )
     rows, names, example = _read_ids(ids, example)
-    column = task.output_column(score)
-    rows.require_shape_of(column, "Pass one prediction per id.")
-    outputs, known = task.check_outputs(column, known)
+    outputs, known = _read_outputs(task, score, rows, known)
+    if fed.baseline_task:
+        baselines, known = _read_outputs(fed.baseline_task, columns["baseline"], rows, known)
+        outputs = list(zip(outputs, baselines, strict=True))
     weights: Iterable[float | None] = repeat(None)
     if weight is not None:
         column = Column.read("sample_weight", weight)
@@ -63,9 +64,7 @@ def read_predictions(
         coded, known = read_keys(columns["key"], rows, known)
         keys = coded.tolist()
     times = read_row_times(time, rows, fed.max_future).tolist()
-    return JoinEvents(
-        zip(times, names, _each(outputs), weights, keys, strict=False), known, example
-    )
+    return JoinEvents(zip(times, names, outputs, weights, keys, strict=False), known, example)
 
 
 def read_labels(
@@ -96,8 +95,21 @@ def as_update(
         time, _, _, score, weight, key = zip(*(match[0] for match in matches), strict=True)
         y = [match[1][3] for match in matches]
         weight = [1 if w is None else w for w in weight] if set(weight) != {None} else None
+    columns = {"key": key, "time": CheckedTimes(time)}
+    if fed.baseline_task:
+        score, baseline = score if len(matches) == 1 else zip(*score, strict=True)
+        _, columns["baseline"] = fed.task.as_held(y, baseline)
     y, score = fed.task.as_held(y, score)
-    return y, score, weight, {"key": key, "time": CheckedTimes(time)}
+    return y, score, weight, columns
+
+
+def _read_outputs(
+    task: Task[Any], given: Any, rows: Column, known: KnownLabels
+) -> tuple[list[Any], KnownLabels]:
+    column = task.output_column(given)
+    rows.require_shape_of(column, "Pass one prediction per id.")
+    outputs, known = task.check_outputs(column, known)
+    return _each(outputs), known
 
 
 def _read_ids(ids: Any, example: Label | None) -> tuple[Column, Sequence[Label], Label | None]:

@@ -23,7 +23,7 @@ from streameval._monitoring.matching import NO_TIME, JoinStats, Matcher, Matchin
 from streameval._monitoring.saved_matching import decode_matching, encode_matching
 from streameval._monitoring.time_window import TimeWindow
 from streameval._monitoring.wrapper import JOIN, Nesting
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._saving.fields import Arrays, Encoded, decode_parts, encode_parts, same_encoding
 
 
@@ -186,10 +186,10 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             score: What the accumulator takes for one row, for each id.
             time: When it was made, which its row is filed under. It defaults to the clock.
             sample_weight: The row's weight.
-            **columns: `key` for a `Sliced`.
+            **columns: `key` for a `Sliced`, and `baseline` for a `Paired`.
 
         Raises:
-            TypeError: `key` is missing, a keyword has no use, or a value is of the wrong kind.
+            TypeError: A keyword is missing or has no use, or a value is of the wrong kind.
             ValueError: An id, score, weight, key or time is invalid. No event is then added.
 
         Cost:

@@ -14,7 +14,7 @@ from streameval._inputs.batch import Batch, Event
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -197,6 +197,10 @@ class LastRows(Wrapper[RollingState]):
         batch = state.batch()
         y, outputs = self.task.as_given(batch, known)
         columns = {"score": outputs, "y": y}
+        if batch.baseline is not None:
+            _, columns["baseline"] = self.task.as_given(
+                batch._replace(outputs=batch.baseline), known
+            )
         if batch.keys is not None:
             columns["key"] = batch.keys.tolist()
         if batch.weights is not None:
@@ -216,6 +220,8 @@ class LastRows(Wrapper[RollingState]):
         with refusal_is_impossible("rows"):
             y, score = self.task.as_saved(y, score)
             self.require_keywords(columns)
+            if "baseline" in columns:
+                _, columns["baseline"] = self.task.as_saved(y, columns["baseline"])
             batch, known, _ = self.check(y, score, weight, columns, KnownLabels())
         require(batch.rows == rows, "it holds rows that do not count")
         require(rows <= self.size, "it has more rows than its size")
@@ -226,7 +232,8 @@ class Rolling(WrapperAccumulator[Report], runs=LastRows):
     """The template's metrics over exactly the last `size` rows. It cannot merge.
 
     Args:
-        template: A `Sliced`, or any accumulator that is no wrapper. Its own rows are not used.
+        template: A `Sliced`, a `Paired`, or any accumulator that is no wrapper. Its own rows are
+            not used.
         size: The number of rows. Ignored and weightless ones do not count.
 
     Raises:

@@ -21,6 +21,8 @@ def encode_matching(
     now, counts, predictions, labels, matched_ids, matched_times = matching
     times, _, ids, scores, weights, keys = _columns(predictions, 6)
     columns, shapes = {"score": scores}, fed.task.shapes
+    if fed.baseline_task:
+        columns["score"], columns["baseline"] = _columns(scores, 2)
     if "key" in fed.keywords:
         columns["key"] = keys
     if not set(weights) <= {None, 1}:
@@ -52,6 +54,8 @@ def decode_matching(
     require(is_in_order and (now != NO_TIME or not (ids or done)), "its matches are out of order")
     score, weight = columns.pop("score"), columns.pop("sample_weight", None)
     labelled, score = fed.task.as_held(y["y"], score)
+    if "baseline" in columns:
+        _, columns["baseline"] = fed.task.as_held(y["y"], columns["baseline"])
     with refusal_is_impossible("events"):
         before = JoinEvents((), KnownLabels(), all_ids[0] if all_ids else None)
         predictions = read_predictions(

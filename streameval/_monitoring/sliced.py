@@ -15,7 +15,8 @@ from streameval._inputs.keys import plain_key, read_keys, read_listed_keys
 from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import SLICES, Wrapper, WrapperAccumulator
-from streameval._reports.sliced import Report, SlicedCountsReport, SlicedReport
+from streameval._reports.layout import Report
+from streameval._reports.sliced import SlicedCountsReport, SlicedReport
 from streameval._saving.fields import Arrays, Encoded, decode_parts, require
 from streameval._saving.rows import decode_names
 from streameval._state import lazy
@@ -126,7 +127,7 @@ class Slices(Wrapper[SlicedState]):
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
-        self.keywords = ("key",)
+        self.keywords = (*self.inner.keywords, "key")
         self.first_known = KnownLabels(least_key=min(arguments["keys"], default=None))
         self._sorter = _SliceSorter(self.inner, arguments["max_slices"], arguments["keys"])
         self._empty = self._state_of(SliceStates({}, self.inner.empty()))
@@ -218,13 +219,13 @@ class Sliced(WrapperAccumulator[SlicedReport[Report]], runs=Slices):
     """The template's metrics for each `key` given to `update`, and for all rows together.
 
     Args:
-        template: Any accumulator that is no wrapper. Its own rows are not used.
+        template: A `Paired`, or any accumulator that is no wrapper. Its own rows are not used.
         max_slices: Rows of further keys go to the report's `other`. A hash of the keys decides
             which have slices, so a slice has all its rows, but new keys can displace it.
         keys: These always have a slice, and count towards `max_slices`.
 
     Raises:
-        TypeError: The template is no accumulator or is a wrapper, or `keys` is no list.
+        TypeError: The template cannot go inside a `Sliced`, or `keys` is no list.
         ValueError: `max_slices` is negative, or the keys mix text and numbers.
 
     Cost:

@@ -27,7 +27,7 @@ from streameval._inputs.times import (
     to_seconds,
 )
 from streameval._monitoring.wrapper import WINDOW, Wrapper, WrapperAccumulator
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._saving.fields import Arrays, Encoded, decode_parts, require
 
 # A week of seconds fits. More is a mistake in a unit.
@@ -289,7 +289,8 @@ class TimeWindow(WrapperAccumulator[Report], runs=Panes):
     Durations are seconds, a `timedelta`, or text such as "90s", "1h" or "7d".
 
     Args:
-        template: A `Sliced`, or any accumulator that is no wrapper. Its own rows are not used.
+        template: A `Sliced`, a `Paired`, or any accumulator that is no wrapper. Its own rows are
+            not used.
         span: How much time a report covers. A whole number of steps.
         step: The length of a pane, and so the steps in which the window moves.
         delay: How far the window trails `now`, to give labels time to arrive.

@@ -9,11 +9,11 @@ from streameval._accumulators.aggregator import Aggregator, Codec, State, Task
 from streameval._accumulators.base import Accumulator, require_accumulator
 from streameval._inputs.column import Column
 from streameval._inputs.labels import KnownLabels, to_label
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._saving.fields import Arrays, Encoded, encode_parts, refusal_is_impossible, require
 
 # A wrapper goes round anything of a lower level. A task is at level 0.
-SLICES, WINDOW, JOIN = 1, 2, 3
+PAIR, SLICES, WINDOW, JOIN = 1, 2, 3, 4
 
 
 class Nesting(Codec[State]):
@@ -42,7 +42,7 @@ class Nesting(Codec[State]):
             raise TypeError(
                 f"{cls.inner_name} is a {inner.name}, which cannot go inside a {cls.name}. Nest "
                 "them in this order, each at most once: LabelJoin, TimeWindow or Rolling, Sliced, "
-                "the accumulator."
+                "Paired, the accumulator."
             )
         return inner
 
@@ -85,15 +85,14 @@ class Wrapper(Nesting[State], Aggregator[State]):
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
-        self.keywords = self.inner.keywords
+        self.keywords, self.baseline_task = self.inner.keywords, self.inner.baseline_task
 
     @abstractmethod
     def parts(self, state: State) -> Iterable[Any]:
         """The states of the inner aggregator that this state holds."""
 
-    def task_states(self, state: State) -> Iterable[Any]:
-        parts = self.parts(state)
-        return parts if self.inner is self.task else chain(*map(self.inner.task_states, parts))
+    def warning_about(self, states: Iterable[State]) -> str | None:
+        return self.inner.warning_about(chain(*map(self.parts, states)))
 
     def compact(self, state: State, is_part: bool = False) -> None:
         for part in self.parts(state):
@@ -125,9 +124,10 @@ class WrapperAccumulator(Accumulator[Report]):
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
             **columns: `key` for a `Sliced`, and `time` for a `TimeWindow`, which defaults to the
                 clock. Each is one value for all rows, or one for each entry of the first axis.
+                `baseline` for a `Paired`.
 
         Raises:
-            TypeError: `key` is missing, a keyword has no use, or a value is of the wrong kind.
+            TypeError: A keyword is missing or has no use, or a value is of the wrong kind.
             ValueError: A row, key or time is invalid. No row is then added.
 
         Cost:

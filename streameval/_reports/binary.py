@@ -1,10 +1,15 @@
 """The report of a binary task, and the page that it prints as."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from streameval._inputs.settings import read_number
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Formula, share
-from streameval._metrics.intervals import SHARES
+from streameval._metrics.ranking import frozen
 from streameval._reports.layout import (
     Page,
     Printable,
@@ -13,12 +18,11 @@ from streameval._reports.layout import (
     format_rows,
     format_share,
 )
-from streameval._reports.parts import AverageReport, ClassReport
+from streameval._reports.parts import AverageReport, ClassReport, OneAgainstRest
 from streameval._reports.ranking import Calibration, Decisions
 from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
-    ClassShares,
     all_values,
     fit_for_json,
     keys_of_view,
@@ -30,7 +34,7 @@ from streameval._state.histogram import ScoredRows
 _CLASSES = ("positive", "negative")
 
 
-class BinaryReport(Printable, ClassShares, Decisions, Calibration):
+class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN. `precision`, `recall`, `f1` and `fbeta` are those of the
@@ -49,7 +53,6 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         (0.875, 1.0, 0.75)
     """
 
-    _INTERVALS: tuple[str, ...] = ("roc_auc", *SHARES)
     _CHILDREN = (*_CLASSES, *AVERAGES)
 
     def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
@@ -60,7 +63,7 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         return share(formula, self._scored.counts)
 
     @property
-    def _interval_counts(self) -> Confusion:
+    def _counts(self) -> Confusion:
         return self._scored.counts
 
     @property
@@ -84,26 +87,6 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         return self._threshold
 
     @property
-    def tp(self) -> float:
-        """Positives predicted positive. Counts are integers, or with weights, floats."""
-        return self._scored.counts.tp
-
-    @property
-    def fp(self) -> float:
-        """Negatives predicted positive."""
-        return self._scored.counts.fp
-
-    @property
-    def tn(self) -> float:
-        """Negatives predicted negative."""
-        return self._scored.counts.tn
-
-    @property
-    def fn(self) -> float:
-        """Positives predicted negative."""
-        return self._scored.counts.fn
-
-    @property
     def accuracy(self) -> float:
         """The share of rows predicted right."""
         return self._evaluate(metrics.accuracy)
@@ -112,16 +95,6 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
         return averages.balanced_accuracy(stacked(self._classes))
-
-    @property
-    def specificity(self) -> float:
-        """TN / (TN + FP)."""
-        return self.negative.recall
-
-    @property
-    def fpr(self) -> float:
-        """The false positive rate, FP / (FP + TN)."""
-        return self._evaluate(metrics.false_positive_rate)
 
     @property
     def mcc(self) -> float:
@@ -134,13 +107,18 @@ class BinaryReport(Printable, ClassShares, Decisions, Calibration):
         return metrics.kappa(self._classes)
 
     @property
+    def confusion_matrix(self) -> NDArray[Any]:
+        """`[[tn, fp], [fn, tp]]`, as in scikit-learn: rows are the truth, negative first."""
+        return frozen(np.array([[self.tn, self.fp], [self.fn, self.tp]]))
+
+    @property
     def positive(self) -> ClassReport:
-        """The positive class's precision, recall, F1 and support."""
+        """The positive class's counts and their shares."""
         return ClassReport(self._classes[0])
 
     @property
     def negative(self) -> ClassReport:
-        """The negative class's precision, recall, F1 and support."""
+        """The negative class's counts and their shares."""
         return ClassReport(self._classes[1])
 
     @property

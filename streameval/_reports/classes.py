@@ -12,6 +12,8 @@ from streameval._inputs.labels import Label, mixing_problem
 from streameval._inputs.settings import read_choice
 from streameval._metrics import averages
 from streameval._metrics.averages import Averaging
+from streameval._metrics.intervals import Estimate
+from streameval._reports.intervals import Comparable, NoInterval
 from streameval._reports.layout import (
     Grid,
     Page,
@@ -23,13 +25,15 @@ from streameval._reports.layout import (
     format_rows,
     format_share,
 )
-from streameval._reports.parts import AverageReport, Intervals
+from streameval._reports.parts import AverageReport
 from streameval._reports.table import (
     AVERAGES,
+    BOUNDED,
     ClassShares,
     all_values,
     cached,
     fit_for_json,
+    flat_values,
     keys_of_view,
 )
 from streameval._state.counts import ClassCounts, is_present
@@ -43,10 +47,9 @@ ROWS_OF_MANY = 20
 MOST_NAMES = 10
 
 
-class ClassesReport(Printable, Intervals, Generic[Part, Average]):
+class ClassesReport(Printable, Comparable, Generic[Part, Average]):
     """The base of the reports that have one `Part` for each class or label."""
 
-    _INTERVALS: tuple[str, ...] = ("accuracy",)
     _CHILDREN, _NAMED = AVERAGES, "class"
     _NOUNS = ("class", "classes")
 
@@ -100,6 +103,20 @@ class ClassesReport(Printable, Intervals, Generic[Part, Average]):
 
     def _named_parts(self) -> Mapping[Label, Part]:
         return self._part_by_name
+
+    def _frame_rows(self) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
+        supports = averages.supports(self._listed_counts).tolist()
+        parts = zip(self.classes, self._parts, supports, strict=True)
+        return self._NOUNS[0], {n: flat_values(part) | {"support": s} for n, part, s in parts}
+
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key == "brier" or key.rpartition("/")[2] in BOUNDED:
+            raise NoInterval(
+                key,
+                f"each row adds to every {self._NOUNS[0]}, and the state does not keep which "
+                f"scores shared a row. Each {self._NOUNS[0]} has its own, as 'class/NAME/roc_auc'.",
+            )
+        return super()._estimate(key, value)
 
     def _average_of(
         self, kind: str, only: Iterable[Label] | None, without: Iterable[Label] | None

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval._inputs.labels import Label
-from streameval._metrics import averages, bounds
+from streameval._metrics import averages, bounds, intervals
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
 from streameval._reports.binary import BinaryCountsReport, BinaryReport
 from streameval._reports.classes import ClassesReport
+from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Page
 from streameval._reports.parts import AverageReport, ClassReport
 from streameval._reports.ranking import Calibration, Decisions, Ranking
@@ -29,14 +30,12 @@ class ColumnSettings(NamedTuple):
     ranking: bool
 
 
-class RankedClassReport(ClassReport, Decisions, Calibration):
+class RankedClassReport(Decisions, Calibration, ClassReport):
     """One class against the rest. The first ranking metric that is read sorts all new rows."""
-
-    _INTERVALS: tuple[str, ...] = ("roc_auc", *ClassReport._INTERVALS)
 
     def __init__(self, counts: Confusion, scored: OneColumn, logits: bool) -> None:
         self.__dict__.update(
-            _counts=counts, _scored=scored, _threshold=scored.threshold, _logits=logits
+            _own_counts=counts, _scored=scored, _threshold=scored.threshold, _logits=logits
         )
 
     def at(self, threshold: float) -> BinaryReport:
@@ -264,9 +263,14 @@ class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverage
     def _views(self) -> ColumnViews:
         return ColumnViews(self._listed_counts, self._columns, self._settings, is_multilabel=True)
 
-    @property
-    def _interval_counts(self) -> Confusion:
-        return Confusion(tp=self._outcomes[0], fn=self._outcomes[1])
+    def _estimate(self, key: str, value: float) -> intervals.Estimate:
+        if key == "accuracy":
+            return intervals.of_share(*self._outcomes)
+        raise NoInterval(
+            key,
+            "each row adds to every label, and the state does not keep which errors shared a row. "
+            "Each label has its own, as 'class/NAME/f1'.",
+        )
 
     def _page(self) -> Page:
         page = super()._page()

@@ -2,12 +2,18 @@
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-from streameval._inputs.column import shown
-from streameval._reports.table import Frozen, all_values, cached, key_of, value_at
+from streameval._reports.table import Frozen, all_values, value_of
+
+if TYPE_CHECKING:  # With a default, a type checker takes our classes without a parameter too.
+    import typing_extensions
+
+    Report = typing_extensions.TypeVar("Report", covariant=True, default=Any)
+else:
+    Report = TypeVar("Report", covariant=True)
 
 Grid: TypeAlias = Sequence[Sequence[str]]
 
@@ -19,6 +25,10 @@ def format_share(value: float) -> str:
     if 0 < abs(value) < 5e-5:
         return f"{value:.1e}"
     return ">0.9999" if 0.99995 <= value < 1 else f"{value:.4f}"
+
+
+def format_difference(value: float) -> str:
+    return "+" * (value > 0) + format_share(value)
 
 
 def format_bounds(low: float, high: float) -> str:
@@ -73,10 +83,6 @@ class Page(NamedTuple):
 class Printable(Frozen):
     """A whole report. It prints as its page, in a terminal and in a notebook."""
 
-    @cached
-    def _names_by_key(self) -> dict[str, Any]:
-        return {key_of(name): name for name in self._named_parts()}
-
     def scalars(self, *keys: str) -> dict[str, float]:
         """Metrics as plain floats, ready for any logger.
 
@@ -98,16 +104,36 @@ class Printable(Frozen):
             >>> se.BinaryMetrics().evaluate(1, 0.9).scalars("macro/f1", "roc_auc")
             {'macro/f1': 1.0, 'roc_auc': nan}
         """
-        values = {} if keys else all_values(self)
-        for key in keys:
-            if not isinstance(key, str):
-                raise TypeError(f"key is {shown(key)}: pass each key on its own, as text.")
-            try:
-                values[key] = value_at(self, key)
-            except KeyError as error:
-                remedy = error.args[0] or "to_dict() has all the keys."
-                raise ValueError(f"this report has no {shown(key)}. {remedy}") from None
+        values = {key: value_of(self, key, "key") for key in keys} or all_values(self)
         return {key: float(value) for key, value in values.items()}
+
+    def to_frame(self) -> Any:
+        """The report as a table. pandas is imported only now.
+
+        Returns:
+            A `pandas.DataFrame` with a row for each class, each slice, or else each metric. Other
+            names are keys of `to_dict()`, and whatever is undefined is NaN.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Cost:
+            That of `to_dict()`.
+
+        Examples:
+            >>> import streameval as se
+            >>> report = se.ConfusionMatrix().evaluate(["cat", "dog"], ["cat", "cat"])
+            >>> report.to_frame()["recall"].to_dict()  # doctest: +SKIP
+            {'cat': 1.0, 'dog': 0.0}
+        """
+        import pandas
+
+        noun, rows = self._frame_rows()
+        return pandas.DataFrame(list(rows.values()), pandas.Index(list(rows), name=noun))
+
+    def _frame_rows(self) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
+        """What the frame's rows are, and each one's values."""
+        return "metric", {key: {"value": value} for key, value in self.scalars().items()}
 
     def _page(self) -> Page:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """The reports of a task in which each row has one class."""
 
+import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from streameval._inputs.class_index import ClassIndex, FoundClasses
 from streameval._inputs.labels import Label
+from streameval._inputs.settings import read_choice
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
+from streameval._metrics.intervals import Estimate, of_share
 from streameval._metrics.probabilities import Losses
 from streameval._reports.classes import Average, ClassesReport, Part
 from streameval._reports.columns import (
@@ -21,19 +24,22 @@ from streameval._reports.columns import (
     RankedAverages,
     RankedClassReport,
 )
+from streameval._reports.intervals import MatrixIntervals
 from streameval._reports.layout import Page, format_mass, format_name
 from streameval._reports.parts import AverageReport, ClassReport
+from streameval._reports.ranking import loss_estimate
 from streameval._reports.table import cached, without_ranking
 from streameval._state.columns import Columns
-from streameval._state.counts import ClassCounts, Confusion, pooled, unstacked
+from streameval._state.counts import ClassCounts, pooled, unstacked
 from streameval._state.matrix import Cells, Matrix, listed_cells, listed_margins, present_keys
 
 # The full matrix of this many classes takes 2 GiB.
 MAX_DENSE_CLASSES = 1 << 14
 MOST_PRINTED_CLASSES = 10
+_KAPPA_POWERS = {"linear": 1, "quadratic": 2}
 
 
-class MatrixReport(ClassesReport[Part, Average]):
+class MatrixReport(ClassesReport[Part, Average], MatrixIntervals):
     """What follows from the confusion matrix."""
 
     _matrix: Matrix
@@ -56,8 +62,14 @@ class MatrixReport(ClassesReport[Part, Average]):
         return isinstance(self._index, FoundClasses)
 
     @property
-    def _interval_counts(self) -> Confusion:
-        return pooled(self._matrix.margins)._replace(fp=0)  # Each miss is both an FP and an FN.
+    def _listed_names(self) -> Sequence[Label]:
+        return self.classes
+
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key != "accuracy":
+            return super()._estimate(key, value)
+        overall = pooled(self._matrix.margins)
+        return of_share(overall.tp, overall.fn)
 
     def _page(self) -> Page:
         title, grids, notes = super()._page()
@@ -105,6 +117,31 @@ class MatrixReport(ClassesReport[Part, Average]):
     def kappa(self) -> float:
         """Cohen's kappa: the agreement beyond chance."""
         return metrics.kappa(unstacked(self._matrix.margins))
+
+    def weighted_kappa(self, weights: str) -> float:
+        """Cohen's kappa for ordered classes, in which a near miss counts less than a far one.
+
+        Args:
+            weights: `"linear"` or `"quadratic"` in the distance between two places in `classes`.
+
+        Returns:
+            The value. It is NaN where `kappa` is, and if `ignore_label` was predicted.
+
+        Raises:
+            ValueError: `weights` is neither of those.
+
+        Cost:
+            O(classes + cells).
+
+        Examples:
+            >>> import streameval as se
+            >>> report = se.ConfusionMatrix(3).evaluate([0, 1, 2, 2], [0, 1, 2, 1])
+            >>> round(report.weighted_kappa("quadratic"), 4)
+            0.8
+        """
+        power = _KAPPA_POWERS[read_choice("weights", weights, _KAPPA_POWERS)]
+        has_places = (self._cells.predicted < len(self.classes)).all()
+        return metrics.weighted_kappa(self._cells, power) if has_places else math.nan
 
     @cached
     def confusion_matrix(self) -> NDArray[Any]:
@@ -239,6 +276,14 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAve
     def top_k_accuracy(self) -> Mapping[int, float]:
         """For each k in `top_k`, the share of rows with their class among the k highest scores."""
         return MappingProxyType(self._top_k)
+
+    def _estimate(self, key: str, value: float) -> Estimate:
+        rows = self.total_weight
+        if key == "log_loss":
+            return loss_estimate(self._parts, "positives_log_loss", value, rows)
+        if key.startswith("top_k_accuracy/"):
+            return of_share(value * rows, (1 - value) * rows)
+        return super()._estimate(key, value)
 
     @cached
     def _class_losses(self) -> list[Losses]:

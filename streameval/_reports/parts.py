@@ -1,76 +1,82 @@
 """The small views inside a report: one class, and one average over the classes."""
 
-from streameval._inputs.settings import read_choice, read_confidence
+import numpy as np
+
+from streameval._metrics import counts as metrics
+from streameval._metrics import intervals
 from streameval._metrics.averages import Averaging
 from streameval._metrics.counts import Formula, share
-from streameval._metrics.intervals import Interval, wilson
-from streameval._reports.table import ClassShares, Frozen
+from streameval._metrics.intervals import Estimate
+from streameval._reports.intervals import MatrixIntervals
+from streameval._reports.table import ClassShare, ClassShares
 from streameval._state.counts import ClassCounts, Confusion
-from streameval._state.lazy import NO_RANKING
+from streameval._state.matrix import Cells
 
 
-class Intervals(Frozen):
-    """The confidence intervals of any view."""
+class OneAgainstRest(ClassShares, MatrixIntervals):
+    """What follows from four confusion counts: a binary report's, or one class's."""
 
-    _INTERVALS: tuple[str, ...]  # These are the metrics that have one.
+    _listed_names = (0, 1)  # The positive class comes first.
 
     @property
-    def _interval_counts(self) -> Confusion:
+    def _counts(self) -> Confusion:
         raise NotImplementedError
-
-    def _auc_interval(self, confidence: float) -> Interval:
-        raise NotImplementedError
-
-    def interval(
-        self, metric: str, confidence: float = 0.95, *, frequency_weights: bool = False
-    ) -> Interval:
-        """Where the metric would lie on unlimited rows, if the rows are independent.
-
-        Args:
-            metric: `"roc_auc"`, for DeLong's interval widened by any bounds. Or `"accuracy"`,
-                `"precision"`, `"recall"` or `"specificity"`, for Wilson's.
-            confidence: A share between 0 and 1.
-            frequency_weights: Whether a weight counts repeated rows.
-
-        Returns:
-            `(low, high)`. Both are NaN if the metric or its variance is undefined.
-
-        Raises:
-            ValueError: This view has no interval for the metric, the confidence is out of range,
-                or the rows have weights that are not frequencies.
-
-        Cost:
-            One sweep of the histogram for the AUC, and otherwise O(1).
-
-        Examples:
-            >>> import streameval as se
-            >>> metrics = se.BinaryMetrics()
-            >>> metrics.update([1] * 10, [0.9] * 8 + [0.1] * 2)
-            >>> [round(end, 3) for end in metrics.compute().interval("recall")]
-            [0.49, 0.943]
-        """
-        if self._is_ranking_off and metric == "roc_auc":
-            raise ValueError(f"there is no interval of roc_auc. {NO_RANKING}")
-        metric, counts = read_choice("metric", metric, self._INTERVALS), self._interval_counts
-        level = read_confidence(confidence, counts.weighted, frequency_weights)
-        return self._auc_interval(level) if metric == "roc_auc" else wilson(metric, counts, level)
-
-
-class ClassReport(ClassShares, Intervals):
-    """One class, against the rest. Every attribute costs O(1)."""
-
-    _INTERVALS: tuple[str, ...] = ("precision", "recall")
-    _counts: Confusion
-
-    def __init__(self, counts: Confusion) -> None:
-        self.__dict__["_counts"] = counts
 
     def _evaluate(self, formula: Formula) -> float:
         return share(formula, self._counts)
 
     @property
-    def _interval_counts(self) -> Confusion:
-        return self._counts
+    def tp(self) -> float:
+        """Positives predicted positive. Counts are integers, or with weights, floats."""
+        return self._counts.tp
+
+    @property
+    def fp(self) -> float:
+        """Negatives predicted positive."""
+        return self._counts.fp
+
+    @property
+    def tn(self) -> float:
+        """Negatives predicted negative."""
+        return self._counts.tn
+
+    @property
+    def fn(self) -> float:
+        """Positives predicted negative."""
+        return self._counts.fn
+
+    specificity = ClassShare(metrics.specificity, "TN / (TN + FP).")
+    fpr = ClassShare(metrics.false_positive_rate, "The false positive rate, FP / (FP + TN).")
+    predicted_rate = ClassShare(metrics.predicted_rate, "The share of rows predicted positive.")
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self._counts.weighted
+
+    @property
+    def _cells(self) -> Cells:
+        tp, fp, tn, fn = self._counts
+        return Cells.of_dense(np.array([[tp, fn], [fp, tn]]))
+
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key == "f1":  # IoU is a share of independent rows, and F1 rises with it.
+            return self._estimate("iou", self.iou).mapped(lambda iou: 2 * iou / (1 + iou))
+        if key in intervals.SHARES:
+            return intervals.of_share(*intervals.hits_and_misses(key, self._counts))
+        return super()._estimate(key, value)
+
+
+class ClassReport(OneAgainstRest):
+    """One class, against the rest. Every attribute costs O(1)."""
+
+    _own_counts: Confusion
+
+    def __init__(self, counts: Confusion) -> None:
+        self.__dict__["_own_counts"] = counts
+
+    @property
+    def _counts(self) -> Confusion:
+        return self._own_counts
 
     @property
     def support(self) -> float:

@@ -1,17 +1,26 @@
 """The results that need the sorted scores: AUCs, curves, thresholds and calibration."""
 
+import math
+from collections.abc import Sequence
+
 from streameval._inputs.settings import (
-    read_calibration_bins,
+    read_bins,
     read_choice,
     read_confidence,
+    read_costs,
     read_share,
 )
-from streameval._metrics import bounds, intervals, probabilities, ranking, thresholds
-from streameval._reports.parts import Intervals
+from streameval._metrics import bounds, intervals, probabilities, ranking, thresholds, variances
+from streameval._metrics.intervals import Estimate
+from streameval._reports.intervals import Intervals
 from streameval._reports.table import Frozen, cached
 from streameval._state.counts import rounding_error
 from streameval._state.histogram import ScoredRows, SortedRows
 from streameval._state.table import ScoreTable
+
+# Each of these is decided at a single point of the ROC curve.
+_AT_ONE_POINT = {"ks": thresholds.kolmogorov_smirnov, "equal_error_rate": ranking.equal_error_rate}
+_STRATEGIES = ("uniform", "quantile")
 
 
 class Ranking(Frozen):
@@ -126,18 +135,23 @@ class Decisions(Ranking, Intervals):
         threshold, counts = scored.histogram.counts_at(threshold)
         return threshold, SortedRows(scored.histogram, counts)
 
-    def best_threshold(self, metric: str) -> float | None:
+    def best_threshold(
+        self, metric: str, *, cost_fp: float | None = None, cost_fn: float | None = None
+    ) -> float | None:
         """The threshold at which a metric is best.
 
         Args:
-            metric: `"f1"`, `"iou"`, `"accuracy"`, `"youden"` or `"mcc"`.
+            metric: `"f1"`, `"iou"`, `"accuracy"`, `"youden"`, `"mcc"`, or `"cost"` for the least.
+            cost_fp: With `"cost"`, what one false positive costs.
+            cost_fn: With `"cost"`, what one false negative costs.
 
         Returns:
             The highest such threshold. It is infinity if predicting no row positive is best, and
             None if the metric is undefined everywhere.
 
         Raises:
-            ValueError: The metric is none of those.
+            TypeError: The two costs are not given with `"cost"`, and only with it.
+            ValueError: The metric is none of those, a cost is negative, or both are 0.
 
         Cost:
             One sweep of the histogram.
@@ -149,7 +163,12 @@ class Decisions(Ranking, Intervals):
             >>> metrics.compute().best_threshold("f1")
             0.3
         """
-        objective = read_choice("metric", metric, thresholds.OBJECTIVES)
+        name = read_choice("metric", metric, (*thresholds.OBJECTIVES, "cost"))
+        if [cost_fp, cost_fn].count(None) != (0 if name == "cost" else 2):
+            raise TypeError('pass both cost_fp= and cost_fn= with "cost", and neither without it.')
+        objective = thresholds.OBJECTIVES.get(name) or thresholds.saving(
+            *read_costs(cost_fp, cost_fn)
+        )
         return thresholds.best_threshold(self._table, objective)
 
     def threshold_for(
@@ -158,6 +177,7 @@ class Decisions(Ranking, Intervals):
         precision: float | None = None,
         recall: float | None = None,
         fpr: float | None = None,
+        share: float | None = None,
         confidence: float | None = None,
         frequency_weights: bool = False,
     ) -> float | None:
@@ -167,6 +187,7 @@ class Decisions(Ranking, Intervals):
             precision: The least precision. The threshold with the best recall is chosen.
             recall: The least recall. The highest threshold is chosen.
             fpr: The most false positive rate. The threshold with the best recall is chosen.
+            share: The most rows to flag, as a share of all. The lowest threshold is chosen.
             confidence: If given, the one-sided Wilson bound must meet the target.
             frequency_weights: Whether a weight counts repeated rows, as for `interval`.
 
@@ -189,17 +210,19 @@ class Decisions(Ranking, Intervals):
             >>> report.threshold_for(precision=0.9), report.threshold_for(recall=0.9)
             (0.8, 0.3)
         """
-        targets = {"precision": precision, "recall": recall, "fpr": fpr}
+        targets = {"precision": precision, "recall": recall, "fpr": fpr, "share": share}
         given = [name for name, target in targets.items() if target is not None]
         if len(given) != 1:
-            raise TypeError(f"got {len(given)} targets: pass one of precision=, recall= and fpr=.")
+            raise TypeError(
+                f"got {len(given)} targets: pass one of precision=, recall=, fpr= and share=."
+            )
         target, z = read_share(given[0], targets[given[0]]), None
         is_weighted = self._scored.counts.weighted
         if confidence is not None:
             z = intervals.z_score(read_confidence(confidence, is_weighted, frequency_weights), 1)
-        slack = rounding_error(self._scored.rows * is_weighted)
+        metric = "predicted_rate" if given[0] == "share" else given[0]
         return thresholds.threshold_for(
-            self._table, given[0], target, z, lambda at: self._recounted(at)[1].counts, slack
+            self._table, metric, target, z, lambda at: self._recounted(at)[1].counts, self._rounding
         )
 
     def partial_roc_auc(self, max_fpr: float, standardized: bool = True) -> float:
@@ -239,14 +262,75 @@ class Decisions(Ranking, Intervals):
         return ranking.gini(self._scored.pairs)
 
     @cached
+    def equal_error_rate(self) -> float:
+        """The FPR at which it equals 1 - recall on the ROC curve. One sweep, on first use."""
+        return ranking.equal_error_rate(self._table)
+
+    def gains(self, bins: int = 10) -> thresholds.Gains:
+        """What flagging the highest scores gains, for ever larger shares of the rows.
+
+        Args:
+            bins: The number of steps. 10 gives the top tenth, the top fifth and so on.
+
+        Returns:
+            `(share, thresholds, recall, precision, lift)`, from the highest scores down. Each
+            threshold is `threshold_for(share=...)`, so ties can make the steps smaller or fewer.
+
+        Raises:
+            ValueError: `bins` is below 1 or above 1,000,000.
+
+        Cost:
+            One sweep of the histogram.
+
+        Examples:
+            >>> import streameval as se
+            >>> report = se.BinaryMetrics().evaluate([0, 1, 0, 0], [0.1, 0.7, 0.4, 0.8])
+            >>> report.gains(bins=2).lift
+            array([2., 1.])
+        """
+        return thresholds.gains(self._table, read_bins(bins), self._rounding)
+
+    @property
+    def _rounding(self) -> float:
+        """How far two sums of the same weights may differ."""
+        return rounding_error(self._scored.rows * self._scored.counts.weighted)
+
+    def _ranking_influences(self, key: str) -> variances.Influences:
+        if key == "roc_auc":
+            return variances.auc_influences(self._table, self.roc_auc)
+        return variances.average_precision_influences(self._table, self.average_precision)
+
+    def _variance(self, key: str) -> float:
+        """Of the AUC, or of the average precision."""
+        if math.isnan(getattr(self, key)):
+            return math.nan
+        return variances.ranking_variance(self._table, self._ranking_influences(key))
+
+    @cached
     def _auc_variance(self) -> float:
-        return intervals.delong_variance(self._table, self.roc_auc)
+        return self._variance("roc_auc")
 
-    def _auc_interval(self, confidence: float) -> intervals.Interval:
-        return intervals.delong(self.roc_auc_bounds, self._auc_variance, confidence)
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key in ("roc_auc", "gini"):
+            delong = intervals.symmetric(self.roc_auc_bounds, self._auc_variance)
+            return delong if key == "roc_auc" else delong.signed()
+        counts = self._scored.counts
+        if key == "average_precision":
+            ends = self.average_precision_bounds
+            return intervals.like_a_share(value, ends, self._variance(key), counts.positives)
+        if key not in _AT_ONE_POINT:
+            return super()._estimate(key, value)
+        if (fewest := min(counts.positives, counts.negatives)) <= 1:
+            return intervals.UNDEFINED
+        metric, table = _AT_ONE_POINT[key], self._table
+        bias, variance = variances.resampled(table, metric)
+        low, high = (value, value) if self.exact else bounds.bounds_by_order(table, metric)
+        # The largest of many noisy gaps is too large, so the interval of `ks` reaches lower.
+        low -= max(bias, 0) if key == "ks" else 0
+        return intervals.like_a_share(value, bounds.Bounds(low, high), variance, fewest)
 
 
-class Calibration(Ranking):
+class Calibration(Ranking, Intervals):
     """The results that take scores as probabilities.
 
     They are NaN unless the scores lie in [0, 1] or are declared logits, and estimates unless
@@ -269,18 +353,27 @@ class Calibration(Ranking):
         """The mean of (probability - label) squared. One sweep, on first use."""
         return self._losses.brier
 
-    def calibration_curve(self, bins: int = 10) -> probabilities.CalibrationCurve:
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key not in ("log_loss", "brier"):
+            return super()._estimate(key, value)
+        return loss_estimate([self], key, value, self._scored.counts.total)
+
+    def calibration_curve(
+        self, bins: int = 10, strategy: str = "uniform"
+    ) -> probabilities.CalibrationCurve:
         """How often rows are positive, beside the probability that they were given.
 
         Args:
-            bins: The number of equal stretches that [0, 1] is cut into.
+            bins: The number of stretches that [0, 1] is cut into.
+            strategy: `"uniform"` for stretches of equal width, or `"quantile"` for equal numbers
+                of rows, which suits rare positives.
 
         Returns:
             `(observed, predicted, weight)` for each stretch that has rows: the share of
             positives, the mean probability, and the rows or their weight.
 
         Raises:
-            ValueError: `bins` is below 1 or above 1,000,000.
+            ValueError: `bins` is below 1 or above 1,000,000, or the strategy is unknown.
 
         Cost:
             One sweep of the histogram.
@@ -292,20 +385,25 @@ class Calibration(Ranking):
             >>> metrics.compute().calibration_curve(bins=2).weight
             array([1., 3.])
         """
-        count = read_calibration_bins(bins)
-        return probabilities.calibration_curve(self._table, self._logits, count)
+        settings = (
+            read_bins(bins),
+            read_choice("strategy", strategy, _STRATEGIES),
+            self._scored.rows,
+        )
+        return probabilities.calibration_curve(self._table, self._logits, *settings)
 
-    def calibration_error(self, bins: int = 10) -> float:
+    def calibration_error(self, bins: int = 10, strategy: str = "uniform") -> float:
         """The expected calibration error.
 
         Args:
             bins: As for `calibration_curve`.
+            strategy: As for `calibration_curve`.
 
         Returns:
             The mean gap between `observed` and `predicted` on that curve, by `weight`.
 
         Raises:
-            ValueError: `bins` is below 1 or above 1,000,000.
+            ValueError: `bins` is below 1 or above 1,000,000, or the strategy is unknown.
 
         Cost:
             One sweep of the histogram.
@@ -317,4 +415,14 @@ class Calibration(Ranking):
             >>> metrics.compute().calibration_error()
             0.25
         """
-        return probabilities.calibration_error(self.calibration_curve(bins))
+        return probabilities.calibration_error(self.calibration_curve(bins, strategy))
+
+
+def loss_estimate(views: Sequence[Calibration], loss: str, value: float, rows: float) -> Estimate:
+    """The estimate of a mean loss, to which each row adds in just one of the views."""
+    if not math.isfinite(value):
+        return intervals.UNDEFINED
+    each = [probabilities.loss_moments(view._table, view._logits, loss) for view in views]
+    least, most, mean_square = map(sum, zip(*each, strict=True))
+    limit = 1 if loss == "brier" else math.inf
+    return intervals.of_loss(bounds.Bounds(least, most), mean_square, rows, limit)

@@ -1,35 +1,35 @@
 """The report of rows that are sliced by a key, and the page that it prints as."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, cast
 
 from streameval._inputs.labels import Label
-from streameval._metrics import averages, bounds
+from streameval._inputs.settings import read_number
+from streameval._metrics import averages, bounds, intervals
 from streameval._reports.binary import BinaryReport
+from streameval._reports.intervals import Comparable, NoInterval
 from streameval._reports.layout import (
     Page,
     Printable,
+    Report,
     format_bounds,
     format_count,
     format_name,
     format_rows,
     format_share,
 )
+from streameval._reports.paired import DIFFERENCE_HEADINGS, PairedReport
 from streameval._reports.table import (
     all_values,
     cached,
     fit_for_json,
     keys_of_view,
+    value_at,
+    value_of,
     without_ranking,
 )
-
-if TYPE_CHECKING:  # With a default, a type checker takes these classes without a parameter too.
-    import typing_extensions
-
-    Report = typing_extensions.TypeVar("Report", covariant=True, default=Any)
-else:
-    Report = TypeVar("Report", covariant=True)
 
 MOST_SLICES = 60
 
@@ -42,7 +42,20 @@ class Reporter(Protocol):
     def merge(self, states: Sequence[Any]) -> Any: ...
 
 
-class SlicedReport(Printable, Mapping[Label, Report]):
+class _AtThreshold(NamedTuple):
+    """A `Reporter` whose reports are at another threshold."""
+
+    inner: Reporter
+    threshold: float
+
+    def report(self, state: Any) -> Any:
+        return self.inner.report(state).at(self.threshold)
+
+    def merge(self, states: Sequence[Any]) -> Any:
+        return self.inner.merge(states)
+
+
+class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
     """What `Sliced.compute()` returns: each key's report, in the keys' order.
 
     Later updates never change it.
@@ -108,7 +121,7 @@ class SlicedReport(Printable, Mapping[Label, Report]):
     def group_auc(self) -> float:
         """The mean of the slices' defined AUCs, weighted by their rows. `other` is no slice.
 
-        With several classes, a slice's AUC is its macro average.
+        With several classes, a slice's AUC is its macro average. Of two models, it is `model`'s.
         """
         aucs = [getattr(headline(report), "roc_auc", math.nan) for report in self._slices]
         return averages.mean_of_defined(aucs, [report.n for report in self._slices])
@@ -116,11 +129,92 @@ class SlicedReport(Printable, Mapping[Label, Report]):
     @cached
     def group_auc_bounds(self) -> bounds.Bounds:
         """`(low, high)`, certain to contain the exact `group_auc`."""
-        reports = self._slices
+        reports = list(map(_model_of, self._slices))
         if all(getattr(report, "exact", True) for report in reports):
             return bounds.Bounds(self.group_auc, self.group_auc)
         each = [headline(report).roc_auc_bounds for report in reports]
         return bounds.mean_bounds(each, [report.n for report in reports], self.n)
+
+    def _estimate(self, key: str, value: float) -> intervals.Estimate:
+        """Of `group_auc`. The slices vary by themselves, and so do their shares of the rows."""
+        if not isinstance(_model_of(self.other), BinaryReport):
+            raise NoInterval(key, "a slice of several classes has no interval of its macro AUC.")
+        parts = [part for part in map(_model_of, self._slices) if not math.isnan(part.roc_auc)]
+        rows = sum(part.n for part in parts)
+        variance = sum(
+            (part.n**2 * part._auc_variance + part.n * (part.roc_auc - value) ** 2) / rows**2
+            for part in parts
+        )
+        return intervals.symmetric(self.group_auc_bounds, variance)
+
+    def at(self, threshold: float) -> "SlicedReport[BinaryReport]":
+        """The report of the same rows with every slice at another threshold.
+
+        Args:
+            threshold: As for `BinaryReport.at`. Under `max_bins`, each slice moves it by itself.
+
+        Returns:
+            A new report.
+
+        Raises:
+            TypeError: The slices are not of a binary task.
+            ValueError: The threshold is NaN.
+
+        Cost:
+            That of `BinaryReport.at`, for each slice that is read.
+
+        Examples:
+            >>> import streameval as se
+            >>> sliced = se.Sliced(se.BinaryMetrics())
+            >>> sliced.update([1, 1], [0.2, 0.9], key=["FR", "US"])
+            >>> sliced.compute().at(0.1)["FR"].recall
+            1.0
+        """
+        if not isinstance(self.other, BinaryReport):
+            raise TypeError(
+                f"the slices are each a {type(self.other).__name__}, which has no one threshold to "
+                "move. Call at() on a binary report inside one."
+            )
+        moved = read_number("threshold", threshold, allow_infinite=True)
+        return SlicedReport(self._states, self._other, _AtThreshold(self._reporter, moved))
+
+    def gap(self, metric: str) -> float:
+        """The highest slice's value less the lowest's. `other` is no slice.
+
+        Args:
+            metric: A key of a slice's `to_dict()`, such as `"recall"` or `"macro/f1"`.
+
+        Returns:
+            The gap among the slices where the metric is defined, or NaN if there are none. Small
+            slices differ by chance too, which `difference` can tell.
+
+        Raises:
+            ValueError: The slices have no such key.
+
+        Cost:
+            That of the metric, for each slice.
+
+        Examples:
+            >>> import streameval as se
+            >>> sliced = se.Sliced(se.BinaryMetrics())
+            >>> sliced.update([1, 1, 1], [0.2, 0.9, 0.8], key=["FR", "FR", "US"])
+            >>> sliced.compute().gap("recall")
+            0.5
+        """
+        values = []
+        for part in self._slices if isinstance(metric, str) else ():
+            with suppress(KeyError):  # A class may have been found in only some slices.
+                values.append(float(value_at(part, metric)))
+        if not values:
+            value_of(self.overall, metric, "metric")  # This raises, unless there are no slices.
+        defined = [value for value in values if not math.isnan(value)]
+        return max(defined) - min(defined) if defined else math.nan
+
+    def _frame_rows(self) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
+        return "slice", {
+            key: {k: v for k, v in all_values(part).items() if "/class/" not in f"/{k}"}
+            for key, part in self.items()
+        }
 
     def to_dict(self) -> dict[str, float | None]:
         """Every scalar in the report and in its slices.
@@ -148,7 +242,7 @@ class SlicedReport(Printable, Mapping[Label, Report]):
         return f"SlicedReport(n={self.n}, slices={len(self)})"
 
     def _page(self) -> Page:
-        return _sliced_page(self)
+        return _paired_page(self) if isinstance(self.other, PairedReport) else _sliced_page(self)
 
 
 @without_ranking
@@ -162,11 +256,25 @@ def has_ranking(report: Any) -> bool:
 
 def headline(report: Any) -> Any:
     """The part of any report that has one precision, recall and F1, and if ranked one AUC."""
-    return report if isinstance(report, BinaryReport) else report.macro
+    model = _model_of(report)
+    return model if isinstance(model, BinaryReport) else model.macro
+
+
+def _model_of(report: Any) -> Any:
+    return report.model if isinstance(report, PairedReport) else report
 
 
 def shown_keys(report: SlicedReport[Any]) -> list[Any]:
     return sorted(sorted(report, key=lambda key: -report[key].n)[:MOST_SLICES])
+
+
+def _paired_page(report: SlicedReport[Any]) -> Page:
+    metric = report.overall._main_metrics[0]
+    notes = [
+        f"The values are of {metric}. With equally good models, one slice in twenty has p < 0.05.",
+        report.overall._verdict(metric, "Overall, on"),
+    ]
+    return _page_of(report, DIFFERENCE_HEADINGS, lambda part: part._row(metric), notes)
 
 
 def _sliced_page(report: SlicedReport[Any]) -> Page:
@@ -175,21 +283,12 @@ def _sliced_page(report: SlicedReport[Any]) -> Page:
     fields = keys_of_view(headline(overall), "ranking") + keys_of_view(headline(overall), "class")
     is_estimate = is_ranked and not overall.exact
 
-    def row(name: str, part: Any) -> list[str]:
+    def cells(part: Any) -> list[str]:
         view = headline(part)
         shares = [*(getattr(view, field) for field in fields), part.accuracy]
         bounds = [format_bounds(*view.roc_auc_bounds)] if is_estimate else []
-        return [name, f"{part.n:,}", *map(format_share, shares), *bounds]
+        return [*map(format_share, shares), *bounds]
 
-    keys = shown_keys(report)
-    if len(keys) < len(report):
-        notes.append(f"These are the {MOST_SLICES} largest slices. to_dict() has them all.")
-    headings = ["rows", *fields, "accuracy", *(["roc_auc bounds"] if is_estimate else [])]
-    slices = [["slice", *headings], *(row(format_name(key), report[key]) for key in keys)]
-    totals = [["total", *headings], row("overall", overall)]
-    if report.other.n:
-        totals.append(row("other", report.other))
-        notes.append("other has the rows of the keys past max_slices.")
     if not isinstance(overall, BinaryReport):
         notes.append("All but accuracy are macro averages.")
     if is_ranked:
@@ -200,5 +299,29 @@ def _sliced_page(report: SlicedReport[Any]) -> Page:
         notes.append(
             "Scores are gathered in bins, so the AUCs and average_precision are estimates."
         )
+    headings = [*fields, "accuracy", *(["roc_auc bounds"] if is_estimate else [])]
+    return _page_of(report, headings, cells, notes)
+
+
+def _page_of(
+    report: SlicedReport[Any],
+    headings: Sequence[str],
+    cells: Callable[[Any], list[str]],
+    last_notes: Sequence[str],
+) -> Page:
+    """A row of those cells for each slice that is shown, and for the totals."""
+
+    def row(name: str, part: Any) -> list[str]:
+        return [name, f"{part.n:,}", *cells(part)]
+
+    keys, notes = shown_keys(report), []
+    if len(keys) < len(report):
+        notes.append(f"These are the {MOST_SLICES} largest slices. to_dict() has them all.")
+    slices = [["slice", "rows", *headings], *(row(format_name(key), report[key]) for key in keys)]
+    totals = [["total", "rows", *headings], row("overall", report.overall)]
+    if report.other.n:
+        totals.append(row("other", report.other))
+        notes.append("other has the rows of the keys past max_slices.")
     title = format_rows(report.n, report.total_weight)
-    return Page(f"{title}, {format_count(len(report), 'slice', 'slices')}", [slices, totals], notes)
+    title += f", {format_count(len(report), 'slice', 'slices')}"
+    return Page(title, [slices, totals], [*notes, *last_notes])

@@ -6,7 +6,7 @@ A view has a metric if its class has an attribute of that name.
 import functools
 import inspect
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
@@ -18,28 +18,6 @@ from streameval._metrics.counts import Formula
 from streameval._state.lazy import NO_RANKING
 
 Value = TypeVar("Value")
-
-
-class Frozen:
-    """The base of every view. It refuses assignment, so subclasses fill `__dict__` directly."""
-
-    _CHILDREN: tuple[str, ...] = ()  # These attributes are views too, and are part of `to_dict`.
-    _NAMED: str | None = None  # This starts the keys of the views that `_named_parts` gives.
-    _is_ranking_off = False
-
-    def _named_parts(self) -> Mapping[Any, Any]:
-        return {}
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"cannot set {name!r}: a report is immutable.")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"cannot delete {name!r}: a report is immutable.")
-
-    def __dir__(self) -> list[str]:
-        return [
-            name for name in super().__dir__() if name in self.__dict__ or hasattr(type(self), name)
-        ]
 
 
 if TYPE_CHECKING:
@@ -57,6 +35,36 @@ else:
             return view.__dict__.setdefault(self.attrname, self.func(view))
 
 
+class Frozen:
+    """The base of every view. It refuses assignment, so subclasses fill `__dict__` directly."""
+
+    _CHILDREN: tuple[str, ...] = ()  # These attributes are views too, and are part of `to_dict`.
+    _NAMED: str | None = None  # This starts the keys of the views that `_named_parts` gives.
+    _is_ranking_off = False
+
+    def _named_parts(self) -> Mapping[Any, Any]:
+        return {}
+
+    def _further_values(self) -> Mapping[str, Callable[[], float]]:
+        """The keys of `to_dict` that no attribute and no view inside this one has."""
+        return {}
+
+    @cached
+    def _names_by_key(self) -> dict[str, Any]:
+        return {key_of(name): name for name in self._named_parts()}
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"cannot set {name!r}: a report is immutable.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"cannot delete {name!r}: a report is immutable.")
+
+    def __dir__(self) -> list[str]:
+        return [
+            name for name in super().__dir__() if name in self.__dict__ or hasattr(type(self), name)
+        ]
+
+
 class Metric(NamedTuple):
     """One row of the table."""
 
@@ -71,7 +79,7 @@ class ClassShare(property):
 
     def __init__(self, formula: Formula, meaning: str) -> None:
         super().__init__(lambda view: view._evaluate(formula))
-        self.__doc__ = meaning
+        self.formula, self.__doc__ = formula, meaning
 
     if TYPE_CHECKING:
 
@@ -146,6 +154,7 @@ METRICS = (
     ),
     Metric("specificity", "summary"),
     Metric("fpr", "summary", "fpr", "False positive rate, FP / (FP + TN)."),
+    Metric("predicted_rate", "share"),
     Metric("mcc", "summary", "mcc", "Matthews correlation."),
     Metric("kappa", "summary", "kappa", "Cohen's kappa."),
     Metric("hamming_loss", "summary", "hamming_loss", "Share of labels predicted wrong."),
@@ -157,6 +166,7 @@ METRICS = (
     ),
     Metric("gini", "finer"),
     Metric("ks", "finer"),
+    Metric("equal_error_rate", "finer"),
     Metric("log_loss", "finer"),
     Metric("brier", "finer"),
     Metric("exact", "setting"),
@@ -185,6 +195,8 @@ class _Signpost:
             return NO_RANKING
         if hasattr(type(view), key):
             return f"Read {key}."
+        if hasattr(type(view), "baseline"):
+            return f"Read {key} from report.model or report.baseline, or call difference()."
         if hasattr(type(view), "overall"):
             return f"Read it from report.overall, or from a slice such as report[key], as {key}."
         if hasattr(type(view), "per_class") and hasattr(type(view.macro), key):
@@ -197,6 +209,7 @@ _RANKING_METHODS = (
     "best_threshold",
     "calibration_curve",
     "calibration_error",
+    "gains",
     "partial_roc_auc",
     "pr_curve",
     "roc_curve",
@@ -220,7 +233,6 @@ def without_ranking(kind: type[Value]) -> type[Value]:
             setattr(kind, name, _Signpost(name, name))
     members = {
         "_is_ranking_off": True,
-        "_INTERVALS": tuple(key for key in getattr(kind, "_INTERVALS", ()) if key not in keys),
         **({"exact": True} if hasattr(kind, "exact") else {}),
     }
     for name, value in members.items():
@@ -260,7 +272,18 @@ def all_values(view: Any) -> dict[str, float]:
         values |= under(name, all_values(getattr(view, name)))
     for name, part in view._named_parts().items():
         values |= under(f"{view._NAMED}/{key_of(name)}", all_values(part))
-    return values
+    return values | {key: work_out() for key, work_out in view._further_values().items()}
+
+
+def value_of(view: Any, key: object, name: str) -> float:
+    """As `value_at`, for a key that the user gave as the argument of that name."""
+    if not isinstance(key, str):
+        raise TypeError(f"{name} is {shown(key)}: pass each key on its own, as text.")
+    try:
+        return value_at(view, key)
+    except KeyError as error:
+        remedy = error.args[0] or "to_dict() has all the keys."
+        raise ValueError(f"this report has no {shown(key)}. {remedy}") from None
 
 
 def value_at(view: Any, key: str) -> float:
@@ -280,6 +303,8 @@ def value_at(view: Any, key: str) -> float:
         entries = under(step, value) if isinstance(value, Mapping) else {step: value}
         if key in entries:
             return cast(float, entries[key])
+    if work_out := view._further_values().get(key):
+        return cast(float, work_out())
     signpost = inspect.getattr_static(view, step, None)
     raise KeyError(signpost._remedy(view) if isinstance(signpost, _Signpost) else "")
 

@@ -47,10 +47,7 @@ def decode_matrix(fields: dict[str, Any], arrays: Arrays, classes: ClassIndex) -
         return MatrixCounts()
     # Only the classes in use are looked at, however many were declared.
     used, codes = np.unique(np.append(cells.truth, cells.predicted), return_inverse=True)
-    if isinstance(classes, FoundClasses):
-        keys: list[Any] = list(map([*found, classes.ignored].__getitem__, used.tolist()))
-    else:
-        keys = classes.keys_at(used)
+    keys = classes.keys_at(used, found)
     truth, predicted = codes.reshape(2, -1)
     return MatrixCounts().with_cells(Cells(truth, predicted, cells.masses), keys, rows)
 

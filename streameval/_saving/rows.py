@@ -39,7 +39,7 @@ def encode_rows(columns: Mapping[str, Any], shapes: RowShapes) -> Encoded:
     """Each column, flattened. Labels become codes, with their names in a field of that name."""
     fields, arrays, numbers = {}, {}, {}
     for name, values in columns.items():
-        if name in ("y", "key") or (name == "score" and shapes.output_is_label):
+        if name in ("y", "key") or (name in ("score", "baseline") and shapes.output_is_label):
             coded = Coded.of(np.asarray(values, object).reshape(-1).tolist())
             fields[name], arrays[name] = list(map(to_label, coded.names)), narrowest(coded.codes)
         else:  # Adding zero turns -0.0 into 0.0.
@@ -58,7 +58,7 @@ def decode_rows(
             is_coded = isinstance(names, list) and values.dtype.kind == "u"
             require(is_coded and (values < len(names)).all(), "a row's code stands for nothing")
             values = np.fromiter(names, object, len(names)).take(values)
-        shape = {"y": shapes.y, "score": shapes.output}.get(name, ())
+        shape = {"y": shapes.y, "score": shapes.output, "baseline": shapes.output}.get(name, ())
         require(len(values) == rows * math.prod(shape), "its arrays differ in length")
         columns[name] = values.reshape(rows, *shape)
     return columns

@@ -234,7 +234,7 @@ def estimate_distinct(chunks: Sequence[Scores]) -> float:
 def _as_split_rows(chunks: Sequence[Any]) -> list[SplitRows]:
     split = [chunk for chunk in chunks if type(chunk) is SplitRows]
     if events := list(chain.from_iterable(chunk for chunk in chunks if type(chunk) is tuple)):
-        is_positive, scores, weights, _, _ = Batch.of(events)
+        is_positive, scores, weights, *_ = Batch.of(events)
         split.append(SplitRows.of(is_positive, narrowed(scores), weights))
     return split
 

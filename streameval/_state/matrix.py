@@ -18,6 +18,7 @@ from streameval._inputs.class_index import ClassIndex
 from streameval._state import threads
 from streameval._state.counts import (
     ClassCounts,
+    Confusion,
     Mass,
     Masses,
     is_present,
@@ -49,6 +50,11 @@ class Cells(NamedTuple):
     truth: Indices
     predicted: Indices
     masses: Masses
+
+    @classmethod
+    def of_dense(cls, matrix: Masses) -> "Cells":
+        truth, predicted = matrix.nonzero()
+        return cls(truth, predicted, matrix[truth, predicted])
 
     @property
     def rows(self) -> int:
@@ -145,7 +151,7 @@ class MatrixCounts(NamedTuple):
     """Immutable. The margins are kept up to date, and the cells are sorted only when read.
 
     `margins` has each slot's TP, FP and FN. They are summed apart, because a difference of sums
-    would lose a small weight beside a large one. TN stays 0: no metric of a matrix needs it.
+    would lose a small weight beside a large one. TN stays 0 here, and a report works it out.
     """
 
     rows: int = 0
@@ -177,7 +183,7 @@ class MatrixCounts(NamedTuple):
     def with_rows(self, truth: Values, predicted: Values, weights: Weights) -> "MatrixCounts":
         """Adds rows whose classes are given by their keys."""
         rows = len(truth)
-        truth, predicted, keys = _shared_codes(truth, predicted, len(self.slots))
+        (truth, predicted), keys = shared_codes([truth, predicted], len(self.slots))
         if len(keys) ** 2 <= CELLS_PER_ROW * rows:
             cells = _count_in_full(truth, predicted, weights, len(keys))
         else:
@@ -219,11 +225,16 @@ def same_matrices(one: Matrix, other: Matrix, classes: ClassIndex) -> bool:
 
 
 def listed_margins(matrix: Matrix, classes: ClassIndex) -> ClassCounts:
-    """Its margins for just the listed classes, in their order."""
+    """Its margins for just the listed classes, in their order and with their TN."""
     present = present_keys(matrix)
     listed = np.zeros((4, classes.count_listed(present) + 1), matrix.margins.dtype)
     listed[:, classes.numbers(matrix.slots, present)] = matrix.margins
-    return listed[:, :-1]
+    _, fp, tn, _ = listed = listed[:, :-1]
+    # The other classes' rows are summed from both ends, so that a large class hides no small one.
+    supports = np.asarray(Confusion._make(listed).positives)
+    before, after = (np.append(0, side.cumsum())[:-1] for side in (supports, supports[::-1]))
+    np.maximum(before + after[::-1] - fp, 0, out=tn)
+    return listed
 
 
 def count_cells(margins: ClassCounts, cells: Cells) -> None:
@@ -278,16 +289,14 @@ def with_slots(slots: Slots, keys: Iterable[Any]) -> Slots:
     return grown
 
 
-def _shared_codes(
-    truth: Values, predicted: Values, classes: int
-) -> tuple[Masses, Masses, Sequence[Any]]:
-    """Both columns as codes into one list of keys. Small integers serve as their own codes."""
-    if not (isinstance(truth, Coded) or isinstance(predicted, Coded)):
-        highest = int(max(truth.max(), predicted.max()))
-        if highest < 1024 + 16 * (len(truth) + classes):
-            return truth, predicted, range(highest + 1)
-    both = Coded.joined([truth, predicted])
-    return both.codes[: len(truth)], both.codes[len(truth) :], both.names
+def shared_codes(columns: Sequence[Any], classes: int) -> tuple[Sequence[Masses], Sequence[Any]]:
+    """Columns of one length as codes into one list of keys. Small integers are their own codes."""
+    if Coded not in map(type, columns):
+        highest = int(max(column.max(initial=0) for column in columns))
+        if highest < 1024 + 16 * (len(columns[0]) + classes):
+            return columns, range(highest + 1)
+    joined = Coded.joined(columns)
+    return list(joined.codes.reshape(len(columns), -1)), joined.names
 
 
 def _count_in_full(truth: Masses, predicted: Masses, masses: Masses | None, classes: int) -> Cells:

@@ -15,7 +15,7 @@ from streameval._inputs.column import shown
 from streameval._inputs.settings import read_count
 from streameval._metrics.within_rows import ReducedScores
 from streameval._monitoring.rolling import LastRows
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval._state.counts import float32_ceiling
 
 _STATE_KEY = "streameval"

@@ -34,7 +34,8 @@ class Evaluation(Generic[Filled]):
         try:
             self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
         except TypeError as error:
-            raise TypeError(f"{type(template).__name__}.update {error}. Leave it out.") from error
+            remedy = "Name its column." if "missing" in str(error) else "Leave it out."
+            raise TypeError(f"{type(template).__name__}.update {error}. {remedy}") from error
         if isinstance(template, WrapperAccumulator):
             given = self._sources.keys() - {"y", "score", "sample_weight"}
             template._codec.require_keywords(given)
@@ -43,7 +44,7 @@ class Evaluation(Generic[Filled]):
         self.columns: list[Any] = []
         # These hold labels or keys, which must not be rounded as a score or a weight may be.
         self.exact_columns: set[Any] = set()
-        exact = {"y", "key", *["score"] * template._codec.task.shapes.output_is_label}
+        exact = {"y", "key", *["score", "baseline"] * template._codec.task.shapes.output_is_label}
         for argument, source in self._sources.items():
             for name in source if isinstance(source, list) and source else [source]:
                 if not isinstance(name, str | int):

@@ -13,6 +13,7 @@ from streameval._inputs.column import shown
 from streameval._inputs.times import read_time
 from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
+from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 from streameval._reports.table import AVERAGES, BOUNDED, METRICS, keys_of_view
 
@@ -146,6 +147,10 @@ def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
 
 
 def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
+    if isinstance(report, PairedReport):
+        yield from _of_report(report.model, labels)
+        yield from _of_report(report.baseline, labels | {"scope": f"baseline_{labels['scope']}"})
+        return
     yield from _of_view(report, labels)
     if not hasattr(report, "per_class"):
         return

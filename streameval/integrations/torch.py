@@ -9,7 +9,7 @@ from torch.utils.data import DistributedSampler
 
 from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._accumulators.loading import accumulator_of
-from streameval._reports.sliced import Report
+from streameval._reports.layout import Report
 from streameval.integrations._device import DeviceMetrics
 
 __all__ = ["DeviceMetrics", "EvalSampler", "sync"]

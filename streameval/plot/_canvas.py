@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from streameval._inputs.column import shown
 from streameval._metrics.ranking import Floats
 from streameval._reports.layout import format_name
+from streameval._reports.paired import PairedReport
 from streameval._reports.ranking import Decisions
 
 # A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
@@ -35,7 +36,9 @@ def as_text(name: object) -> str:
 
 
 def named(given: Any, prefix: str = "") -> list[Series]:
-    """Mappings, such as a report of slices, may nest."""
+    """Mappings, such as a report of slices, may nest. A paired report gives its two models."""
+    if isinstance(given, PairedReport):
+        given = {"model": given.model, "baseline": given.baseline}
     if not isinstance(given, Mapping):
         return [Series(prefix, given)]
     return [

@@ -97,12 +97,55 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
     return add_legend(ax, "best")
 
 
-def calibration(report: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+def calibration(
+    report: Any, *, bins: int = 10, strategy: str = "uniform", ax: Axes | None = None
+) -> Axes:
     """The share of positives against the mean probability. A dot's area follows its bin's rows.
 
     Args:
         report: A report, or a mapping of names to reports to overlay.
-        bins: The number of equal stretches that [0, 1] is cut into.
+        bins: The number of stretches that [0, 1] is cut into.
+        strategy: `"uniform"` for stretches of equal width, or `"quantile"` for equal rows.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: A report has no scores.
+        ValueError: `bins` is below 1 or above 1,000,000, or the strategy is unknown.
+
+    Cost:
+        One sweep of each histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> metrics = se.BinaryMetrics()
+        >>> metrics.update([0, 1], [0.2, 0.9])
+        >>> calibration(metrics.compute(), bins=5).get_ylabel()
+        'Share of positives'
+    """
+    drawn = rankings(report)
+    curves = [series.value.calibration_curve(bins, strategy) for series in drawn]
+    ax = axes_for(ax, "Mean predicted probability", "Share of positives")
+    for series, curve in zip(drawn, curves, strict=True):
+        error = _value("error", series.value, calibration_error(curve))
+        (line,) = ax.plot(curve.predicted, curve.observed, label=series.label(error))
+        areas = 8 + 200 * curve.weight / curve.weight.sum()
+        ax.scatter(curve.predicted, curve.observed, areas, color=line.get_color())
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    unit_square(ax)
+    return add_legend(ax, "best")
+
+
+def gains(report: Any, *, bins: int = 100, ax: Axes | None = None) -> Axes:
+    """The share of positives that is found against the share of rows flagged, highest scores first.
+
+    The dashed line is chance. A curve's height over it, as a ratio, is the lift.
+
+    Args:
+        report: A report, or a mapping of names to reports to overlay.
+        bins: The number of steps.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -117,22 +160,17 @@ def calibration(report: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
 
     Examples:
         >>> import streameval as se
-        >>> metrics = se.BinaryMetrics()
-        >>> metrics.update([0, 1], [0.2, 0.9])
-        >>> calibration(metrics.compute(), bins=5).get_ylabel()
-        'Share of positives'
+        >>> gains(se.BinaryMetrics().evaluate([0, 1], [0.2, 0.9])).get_xlabel()
+        'Share of rows flagged'
     """
     drawn = rankings(report)
-    curves = [series.value.calibration_curve(bins) for series in drawn]
-    ax = axes_for(ax, "Mean predicted probability", "Share of positives")
-    for series, curve in zip(drawn, curves, strict=True):
-        error = _value("error", series.value, calibration_error(curve))
-        (line,) = ax.plot(curve.predicted, curve.observed, label=series.label(error))
-        areas = 8 + 200 * curve.weight / curve.weight.sum()
-        ax.scatter(curve.predicted, curve.observed, areas, color=line.get_color())
+    tables = [series.value.gains(bins) for series in drawn]
+    ax = axes_for(ax, "Share of rows flagged", "Recall")
+    for series, table in zip(drawn, tables, strict=True):
+        ax.plot(np.append(0, table.share), np.append(0, table.recall), label=series.name)
     ax.plot([0, 1], [0, 1], **CHANCE)
     unit_square(ax)
-    return add_legend(ax, "best")
+    return add_legend(ax, "lower right")
 
 
 def _value(name: str, report: Any, value: float) -> str:

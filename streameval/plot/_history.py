@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -13,7 +14,10 @@ from streameval._inputs.column import shown
 from streameval._inputs.keys import read_listed_keys
 from streameval._inputs.labels import Label
 from streameval._monitoring.time_window import TimeWindow
-from streameval._reports.sliced import SlicedReport, headline
+from streameval._reports.intervals import NoInterval
+from streameval._reports.paired import PairedReport
+from streameval._reports.sliced import SlicedReport
+from streameval._reports.table import value_at
 from streameval.plot._canvas import Series, add_legend, as_text, axes_for, named
 
 
@@ -30,7 +34,7 @@ def history(
 
     Args:
         window: A `TimeWindow`, what its `history()` gave, or a mapping of names to those.
-        metric: An attribute of the reports, or else of their macro average.
+        metric: A key of the reports' `to_dict()`, or else of their macro average or difference.
         keys: The slices to draw. By default a window of slices is drawn overall.
         confidence: As for `interval`. Where that has none, there is no band.
         frequency_weights: As for `interval`.
@@ -99,10 +103,24 @@ def _point(report: Any, metric: str, confidence: float, frequency_weights: bool)
     """The value and its interval."""
     if report is None:
         return [math.nan] * 3
-    view = report if hasattr(report, metric) else headline(report)
-    if not isinstance(value := getattr(view, metric, None), int | float):
-        raise ValueError(f"metric is {shown(metric)}: it must name a number of the report.")
-    has_interval = metric in getattr(view, "_INTERVALS", ())
-    if not has_interval or (isinstance(report.total_weight, float) and not frequency_weights):
+    key = _key_in(report, metric)
+    value = value_at(report, key)
+    if isinstance(report.total_weight, float) and not frequency_weights:
         return [value, math.nan, math.nan]
-    return [value, *view.interval(metric, confidence, frequency_weights=frequency_weights)]
+    try:
+        if isinstance(report, PairedReport) and key == f"difference/{metric}":
+            return list(
+                report.difference(metric, confidence, frequency_weights=frequency_weights)[:3]
+            )
+        return [value, *report.interval(key, confidence, frequency_weights=frequency_weights)]
+    except NoInterval:
+        return [value, math.nan, math.nan]
+
+
+def _key_in(report: Any, metric: str) -> str:
+    """A plain name can also be the macro average of classes, or the difference of two models."""
+    for key in (metric, f"macro/{metric}", f"difference/{metric}"):
+        with suppress(KeyError):
+            value_at(report, key)
+            return key
+    raise ValueError(f"metric is {shown(metric)}: it must name a number of the report.")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from streameval._inputs.settings import read_calibration_bins
+from streameval._inputs.settings import read_bins
 from streameval._metrics import counts as metrics
 from streameval._metrics.ranking import Floats
 from streameval._metrics.thresholds import counts_at_each
@@ -43,7 +43,7 @@ def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
         >>> scores(metrics.compute()).get_xlabel()
         'Score'
     """
-    drawn, count = rankings(report), read_calibration_bins(bins)
+    drawn, count = rankings(report), read_bins(bins)
     tables = [series.value._table for series in drawn]
     ends = [end for table in tables for end in _ends(table)] or [0, 1]
     edges = np.histogram_bin_edges(ends, count)

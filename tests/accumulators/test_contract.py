@@ -242,6 +242,7 @@ def test_reading_counts_never_sorts(case, monkeypatch, wrap, repeats):
     for row in case.sample[::-1]:
         report = feed(accumulator, [row] * repeats, Random(repeats)).compute()
         report = getattr(report, "overall", report)
+        report = getattr(report, "baseline", report)
         assert 0 <= report.macro.f1 <= 1
         assert 0 <= report.accuracy <= 1
     assert not sorts

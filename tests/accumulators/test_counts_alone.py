@@ -14,7 +14,16 @@ from tests.streams import close, cut_up, feed, seeds, updated
 
 SCORED = {name: case for name, case in CASES.items() if name.startswith(("binary", "multi"))}
 SCORED = {name: case for name, case in SCORED.items() if "counts" not in name}
-NEEDS_SCORES = ("auc", "average_precision", "gini", "/ks", "log_loss", "brier", "exact")
+NEEDS_SCORES = (
+    "auc",
+    "average_precision",
+    "gini",
+    "/ks",
+    "equal_error",
+    "log_loss",
+    "brier",
+    "exact",
+)
 
 
 def counts_of(values):

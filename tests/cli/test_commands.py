@@ -162,6 +162,19 @@ def test_merge_takes_what_the_library_saved(run):
     assert "10 largest classes" in Path("a.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("name", ["paired", "paired classes"])
+@pytest.mark.parametrize("is_sliced", [False, True])
+def test_merge_compares_two_models(run, name, is_sliced):
+    template, columns = TASKS[name]
+    if is_sliced:
+        template, columns = se.Sliced(template), {**columns, "key": "guess"}
+    (paired := in_one_process(template, columns)).save("paired.state")
+    merged = run("merge", "paired.state", "--html", "r.html")
+    assert merged.out.startswith(str(paired.compute()))
+    assert "Baseline: 3,001 rows" in merged.out
+    assert "<img" in Path("r.html").read_text(encoding="utf-8")
+
+
 def test_users_text_stays_text_in_the_terminal_and_the_page(run):
     keys = ["<script>alert(1)</script>", "[bold]$x$", "\x1b[2J", "東京"]
     content = "label,score,k\n" + "".join(f"{y},0.{y + 4},{key}\n" for key in keys for y in (0, 1))

@@ -89,6 +89,15 @@ def test_update_never_waits(torch, integration, template):
         metrics.compute()
 
 
+@pytest.mark.parametrize("template", TEMPLATES[:4], ids=repr)
+def test_it_takes_two_models(torch, integration, template):
+    rng, metrics = np.random.default_rng(0), integration.DeviceMetrics(se.Paired(template))
+    (y, score), (_, baseline) = (map(torch.tensor, step_for(template, rng)) for _ in range(2))
+    metrics.update(y, score, baseline=baseline)
+    expected = se.Paired(template).evaluate(y, score, baseline=baseline)
+    assert metrics.compute().to_dict() == expected.to_dict()
+
+
 def test_what_waits_is_bounded_and_reduced_first(torch, integration):
     y, score = torch.zeros(100, dtype=torch.long), torch.zeros(100, 1000)
     for ranking, waiting in ((True, 2), (False, 50)):

@@ -87,6 +87,12 @@ def test_classes_are_labels(registered):
     assert value("streameval_top_k_accuracy", labels | {"k": "1"}) == 2 / 3
 
 
+def test_a_baseline_has_scopes_of_its_own(registered):
+    registry = registered(updated(se.Paired(se.BinaryMetrics()), 1, 0.9, baseline=0.1))
+    scopes = ({"scope": scope} for scope in ("overall", "baseline_overall"))
+    assert [registry.get_sample_value("streameval_recall", scope) for scope in scopes] == [1, 0]
+
+
 def test_it_reads_at_the_clocks_time_and_changes_nothing(registered):
     now = time.time()
     join = fraud_join(["FR"], now)

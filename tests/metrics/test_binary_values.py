@@ -48,7 +48,9 @@ def test_only_positives_so_far():
 def test_no_rows(metrics):
     report = metrics.compute()
     defined = {key: value for key, value in report.to_dict().items() if value is not None}
-    zeros = ["n", "total_weight", "tp", "fp", "tn", "fn", "positive/support", "negative/support"]
+    counts = ["tp", "fp", "tn", "fn"]
+    zeros = ["n", "total_weight", *counts]
+    zeros += [f"{side}/{key}" for side in ("positive", "negative") for key in (*counts, "support")]
     assert defined == {"threshold": 0.5, "exact": True, **dict.fromkeys(zeros, 0)}
     assert [len(column) for column in report.pr_curve()] == [0, 0, 0]
     assert metrics == metrics.empty()

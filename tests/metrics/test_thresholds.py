@@ -184,7 +184,7 @@ def test_a_class_is_read_as_its_own_binary_task():
         (lambda r: r.threshold_for(fpr=math.nan), ValueError, "fpr is nan"),
         (lambda r: r.threshold_for(fpr=0.1, confidence=1), ValueError, "confidence is 1"),
         (lambda r: r.partial_roc_auc(0), ValueError, "max_fpr is 0"),
-        (lambda r: r.interval("f1"), ValueError, "metric is 'f1'"),
+        (lambda r: r.interval("f2"), ValueError, "has no 'f2'"),
         (lambda r: r.interval("recall", 95), ValueError, "confidence is 95"),
         (lambda r: r.calibration_curve(0), ValueError, "bins is 0"),
         (lambda r: r.calibration_error(10**12), ValueError, "at most 1,000,000"),

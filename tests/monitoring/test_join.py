@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from tests.cases import CASES
-from tests.streams import close, cut_up, feed, seeds, updated
+from tests.streams import close, columns_for, cut_up, feed, seeds, updated
 
 
 def replayed(events, max_wait, max_pending):
@@ -61,6 +61,7 @@ def test_it_follows_its_rules_whatever_the_batching(case, data, random, max_pend
         events.append((kind, at // 6 + random.randrange(5), moment))
     join = se.LabelJoin(case.build(), max_wait=10, max_pending=max_pending)
     keys = ["key"] if "Sliced" in repr(join) else []
+    baselines = columns_for(se.Paired(se.BinaryMetrics()), rows)["baseline"]
 
     def give(positions):
         kind, pick = (
@@ -71,6 +72,8 @@ def test_it_follows_its_rules_whatever_the_batching(case, data, random, max_pend
         y, score, weight = (pick(rows[at][column] for at in positions) for column in range(3))
         if kind == "predict":
             columns = {name: pick("abc"[at % 3] for at in positions) for name in keys}
+            if "Paired" in repr(join):
+                columns["baseline"] = pick(baselines[at] for at in positions)
             join.predict(ids, score, time=times, sample_weight=weight, **columns)
         elif kind == "label":
             join.label(ids, y, time=times)
@@ -96,6 +99,8 @@ def test_it_follows_its_rules_whatever_the_batching(case, data, random, max_pend
         (rows[label][0], *rows[at][1:], {"key": "abc"[at % 3], "time": events[at][2]})
         for at, label in matches
     ]
+    for (*_, columns), (at, _) in zip(joined, matches, strict=True):
+        columns["baseline"] = baselines[at]
     assert join.accumulator == feed(case.build(), joined)
 
 

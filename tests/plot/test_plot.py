@@ -10,7 +10,7 @@ import streameval as se
 from tests.streams import report_of, updated
 from tests.tasks import TASKS, in_one_process, run_docstrings, run_documented
 
-RANKED = ("roc", "pr", "calibration", "scores", "thresholds")
+RANKED = ("gains", "roc", "pr", "calibration", "scores", "thresholds")
 TIED = [0, 0, 1, 1, 0, 1], [0.1, 0.4, 0.4, 0.4, 0.6, 0.8]
 
 
@@ -42,6 +42,25 @@ def test_the_area_under_the_drawn_steps_is_the_average_precision(plot):
     assert np.trapezoid(y, x) == pytest.approx(report.average_precision)
     assert list(chance.get_ydata()) == [0.5, 0.5]
     assert point.get_xydata().tolist() == [[report.recall, report.precision]]
+
+
+def test_gains_and_two_models(plot):
+    y, score = TIED
+    paired = se.Paired(se.BinaryMetrics())
+    report = paired.evaluate(y, score, baseline=score[::-1])
+    model, baseline, _ = plot.gains(report).lines
+    assert (model.get_label(), baseline.get_label()) == ("model", "baseline")
+    np.testing.assert_allclose(
+        model.get_xydata().T, [np.array([0, 1, 2, 5, 6]) / 6, [0, 1 / 3, 1 / 3, 1, 1]]
+    )
+    window = updated(se.TimeWindow(paired, 60, 60), y, score, baseline=score[::-1], time=0)
+    for metric, (value, *ends) in (
+        ("roc_auc", report.difference("roc_auc")[:3]),
+        ("baseline/f1", (report.baseline.f1, *report.baseline.interval("f1"))),
+    ):
+        ax = plot.history(window, metric)
+        assert list(ax.lines[0].get_ydata()) == [value]
+        assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == set(ends)
 
 
 def test_thresholds_show_what_at_gives(plot):

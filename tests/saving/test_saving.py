@@ -24,6 +24,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, 
 
 Y = [int(row * 7 % 10 < 2 + row // 10) for row in range(60)]
 SCORE = [row / 59 for row in range(60)]
+OLDER = [row * 7 % 20 / 19 for row in range(60)]
 WEIGHT = [0.25 * (1 + row % 5) for row in range(60)]
 CLASS = [row * 7 % 11 % 3 for row in range(60)]
 WORD = [("dog", "?", "émeu", "cat")[row * 5 % 13 % 4] for row in range(60)]
@@ -62,7 +63,7 @@ FROZEN = {
     "rolling": lambda: updated(
         se.Rolling(se.Sliced(se.MulticlassMetrics(3)), 50), CLASS, SCORES, WEIGHT, key=Y
     ),
-    "join": lambda: joined(),
+    "join": lambda: joined(se.BinaryMetrics(max_bins=16)),
     "counts": lambda: filled(Y, SCORE, WEIGHT, ranking=False),
     "counts_multiclass": lambda: updated(
         se.MulticlassMetrics({0: "cat", 1: "dog", 2: "émeu"}, top_k=2, ranking=False), CLASS, SCORES
@@ -73,13 +74,24 @@ FROZEN = {
     "counts_rolling": lambda: updated(
         se.Rolling(se.MulticlassMetrics(3, top_k=2, ranking=False), 50), CLASS, SCORES
     ),
+    "paired": lambda: updated(se.Paired(se.BinaryMetrics()), Y, SCORE, WEIGHT, baseline=OLDER),
+    "paired_capped": lambda: updated(
+        se.Paired(se.BinaryMetrics(max_bins=16)), Y, SCORE, baseline=OLDER
+    ),
+    "paired_found": lambda: updated(
+        se.Paired(se.ConfusionMatrix(ignore_label="?")), WORD, WORD[::-1], baseline=sorted(WORD)
+    ),
+    "paired_rolling": lambda: updated(
+        se.Rolling(se.Paired(se.MulticlassMetrics(3)), 50), CLASS, SCORES, baseline=SCORES[::-1]
+    ),
+    "paired_join": lambda: joined(se.Paired(se.BinaryMetrics()), baseline=OLDER),
 }
 
 
-def joined():
-    window = se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=16)), "1m", "30s")
+def joined(template, **columns):
+    window = se.TimeWindow(se.Sliced(template), "1m", "30s")
     join = se.LabelJoin(window, max_wait=40, max_pending=30)
-    join.predict(range(60), SCORE, time=range(60), sample_weight=WEIGHT, key=WORD)
+    join.predict(range(60), SCORE, time=range(60), sample_weight=WEIGHT, key=WORD, **columns)
     join.label(range(20, 80, 2), Y[:30])
     return join
 
@@ -89,7 +101,7 @@ def test_format_1_still_opens(name):
     loaded, fresh = se.load(FIXTURES / "format_1" / f"{name}.npz"), FROZEN[name]()
     assert (loaded, repr(loaded)) == (fresh, repr(fresh))
     assert str(loaded.compute()) == str(fresh.compute())
-    if name not in ("rolling", "counts_rolling", "join"):
+    if not name.endswith(("rolling", "join")):
         assert str((loaded + fresh).compute()) == str((fresh + fresh).compute())
 
 
@@ -222,7 +234,14 @@ def claims_a_billion(array):
     return npy(array).replace(b"(60,), }        ", b"(1000000000,), }")
 
 
+def last_changed(array):
+    return np.append(array[:-1], array[-1:] + 1)
+
+
 IMPOSSIBLE = [
+    ("paired", {"f8": lambda array: np.append(array[:-1], 9.0)}, "disagree with its two models"),
+    ("paired_capped", {"u1": last_changed}, "disagree with its two models"),
+    ("paired_found", {"u1": last_changed}, "too large"),
     ("exact", {"scores": np.flip}, "unsorted"),
     ("exact", {"scores": np.zeros_like}, "repeated"),
     ("exact", {"scores": first_is(np.nan)}, "finite"),
@@ -424,7 +443,9 @@ def _replaced(value, path, junk):
     return changed
 
 
-@pytest.mark.parametrize("name", ["sliced", "window", "rolling", "join"])
+@pytest.mark.parametrize(
+    "name", ["sliced", "window", "rolling", "join", "paired_capped", "paired_found"]
+)
 def test_junk_in_any_field_of_a_wrapper_is_refused_or_works(name):
     with zipfile.ZipFile(io.BytesIO(FROZEN[name]().to_bytes())) as archive:
         members = {member: archive.read(member) for member in archive.namelist()}

@@ -1,0 +1,106 @@
+"""What two models said of the same rows in its saved form, and the checks that it is possible."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streameval._saving.fields import (
+    Arrays,
+    Encoded,
+    narrowest,
+    read_masses,
+    require,
+    require_arrays,
+    require_rows,
+)
+from streameval._state.binned import keys_of
+from streameval._state.counts import rounding_error
+from streameval._state.joint import JointCounts, JointScores, PairCells
+from streameval._state.matrix import Cells
+from streameval._state.sorting import narrowed
+from streameval._state.table import ScoreTable
+
+_COUNTS = ("truth", "model", "baseline", "counts")
+_SCORES = ("model", "baseline", "counts")
+_DISAGREE = "its pairs of outputs disagree with its two models"
+
+
+def encode_joint_counts(joint: JointCounts) -> Encoded:
+    return {}, dict(zip(_COUNTS, map(narrowest, joint[1:]), strict=True))
+
+
+def decode_joint_counts(arrays: Arrays, rows: int, keys: Sequence[Any]) -> JointCounts:
+    require_arrays(arrays, _COUNTS)
+    *columns, counts = (arrays[name] for name in _COUNTS)
+    is_coded = all(codes.dtype.kind == "u" and (codes < len(keys)).all() for codes in columns)
+    require(is_coded, "a cell is of no class")
+    masses = read_masses(counts, rows)
+    require_rows(rows, masses)
+    joint = JointCounts.summed(keys, columns, masses)
+    is_summed = all(map(np.array_equal, joint.columns, columns)) and masses.all()
+    require(is_summed, "its cells are unsorted, repeated or empty")
+    return joint
+
+
+def require_matrix_of(joint: Cells, own: Cells, rows: int) -> None:
+    """One model's side of the joint counts must add up to its own confusion matrix."""
+    _require_same_sums(PairCells(*joint), PairCells(*own), rows)
+
+
+def encode_joint_scores(joint: JointScores) -> list[Encoded]:
+    """A part for the positives, and one for the negatives."""
+    narrow: Any = narrowed if joint.shift is None else narrowest
+    return [
+        (
+            {"shift": joint.shift},
+            dict(zip(_SCORES, (*map(narrow, ends), narrowest(masses)), strict=True)),
+        )
+        for *ends, masses in joint.sides
+    ]
+
+
+def decode_joint_scores(
+    parts: Sequence[Encoded], rows: int, tables: Sequence[ScoreTable], max_bins: int | None
+) -> JointScores:
+    shift, other_shift = (fields.get("shift") for fields, _ in parts)
+    is_grid = type(shift) is int and 0 <= shift < 64 and max_bins is not None
+    require(shift == other_shift and (shift is None or is_grid), "its grid is out of range")
+    positives, negatives = (_read_pairs(arrays, rows, shift) for _, arrays in parts)
+    joint = JointScores(positives, negatives, shift)
+    require(max_bins is None or joint.rows <= max_bins, "it has more pairs than max_bins")
+    for model, table in enumerate(tables):
+        cells, ends = (side if shift is None else keys_of(side) >> shift for side in table[:2])
+        require(np.array_equal(cells, ends), "its grid is finer than a model's own")
+        for pairs, masses in zip(joint.sides, table[2:], strict=True):
+            held = masses.nonzero()[0]
+            own = PairCells(cells[held], cells[held], masses[held])
+            _require_same_sums(PairCells(pairs[model], pairs[model], pairs.masses), own, rows)
+    return joint
+
+
+def _read_pairs(arrays: Arrays, rows: int, shift: int | None) -> PairCells:
+    require_arrays(arrays, _SCORES)
+    first, second, counts = (arrays[name] for name in _SCORES)
+    kind = "f" if shift is None else "u"
+    require(first.dtype.kind == second.dtype.kind == kind, "its pairs are of the wrong type")
+    require(np.isfinite(first).all() and np.isfinite(second).all(), "a score is no finite float")
+    first, second = (
+        narrowed(column.astype(np.float64) + 0.0) if shift is None else column.astype(np.uint64)
+        for column in (first, second)
+    )
+    rises = (first[1:] > first[:-1]) | ((first[1:] == first[:-1]) & (second[1:] > second[:-1]))
+    require(rises.all() and counts.all(), "its pairs are unsorted, repeated or empty")
+    return PairCells(first, second, read_masses(counts, rows))
+
+
+def _require_same_sums(one: PairCells, other: PairCells, rows: int) -> None:
+    """Counts are compared exactly. Sums of weights may differ by rounding."""
+    one, other = one.summed(), other.summed()
+    is_alike = one.masses.dtype == other.masses.dtype and all(
+        map(np.array_equal, one[:2], other[:2])
+    )
+    require(is_alike, _DISAGREE)
+    with np.errstate(under="ignore"):
+        slack = other.masses * rounding_error(rows) if one.masses.dtype.kind == "f" else 0
+    require((abs(one.masses - other.masses) <= slack).all(), _DISAGREE)

@@ -1,0 +1,271 @@
+"""What two models said of the same rows: their pairs of predictions, and their pairs of scores."""
+
+import sys
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streameval._inputs.batch import Batch, Coded, Values, Weights, join_batches
+from streameval._state.binned import Keys, keys_of
+from streameval._state.counts import Masses
+from streameval._state.histogram import SHORT_CHUNK, SplitRows, mostly_differ, room_for_scores
+from streameval._state.lazy import Sorter
+from streameval._state.matrix import CellSorter, shared_codes
+from streameval._state.runs import first_of_ties
+from streameval._state.sorting import Indices, Scores, sorting_order
+from streameval._state.threads import map_threaded
+
+# Under a cap, so many rows join the cells at a time, which bounds the memory that sorting takes.
+JOINT_BLOCK = 1 << 17
+
+
+class PairCells(NamedTuple):
+    """Pairs of values, with their masses."""
+
+    first: NDArray[Any]
+    second: NDArray[Any]
+    masses: Masses
+
+    @classmethod
+    def of(cls, first: NDArray[Any], second: NDArray[Any], weights: Weights) -> "PairCells":
+        # Rows without weights share a single 1, which takes no memory.
+        ones = np.broadcast_to(np.int64(1), len(first))
+        return cls(first, second, ones if weights is None else weights)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(sys.getsizeof, self))
+
+    def summed(self) -> "PairCells":
+        """Each pair once, ascending by its first and then by its second value."""
+        order = _pair_order(self.first, self.second)
+        first, second = self.first.take(order), self.second.take(order)
+        masses = self.masses[order] if self.masses.strides[0] else self.masses
+        is_new = first_of_ties(first) | first_of_ties(second)
+        if is_new.all():
+            return PairCells(first, second, masses)
+        starts = is_new.nonzero()[0]
+        return PairCells(first[starts], second[starts], np.add.reduceat(masses, starts))
+
+
+def join_cells(parts: Sequence[PairCells]) -> PairCells:
+    first, second, masses = zip(*parts, strict=True)
+    # An array whose stride is 0 has a single value for all its rows.
+    are_ones = all(
+        part.dtype.kind != "f" and not (part.strides[0] and len(part)) and (part[:1] == 1).all()
+        for part in masses
+    )
+    weights = None if are_ones else np.concatenate(masses)
+    return PairCells.of(np.concatenate(first), np.concatenate(second), weights)
+
+
+def _pair_order(first: NDArray[Any], second: NDArray[Any]) -> Indices:
+    """What `lexsort` gives, several times as fast."""
+    if first.dtype.kind != "f" and len(first):
+        first, second = first - first.min(), second - second.min()
+        width = int(second.max()) + 1
+        if (size := width * (int(first.max()) + 1)) < 1 << 63:
+            both: Indices = first.astype(np.int64) * width + second.astype(np.int64)
+            return (
+                both.astype(np.uint16).argsort(kind="stable") if size < 1 << 16 else both.argsort()
+            )
+    order = _order(first)
+    is_new = first_of_ties(first.take(order))
+    if len(tied := (~(is_new & np.append(is_new[1:], True))).nonzero()[0]):
+        rows = order[tied]
+        order[tied] = rows[_pair_order(is_new[tied].cumsum(), dense_ranks(second[rows]))]
+    return order
+
+
+def _order(values: NDArray[Any]) -> Indices:
+    return sorting_order(values) if values.dtype.kind == "f" else values.argsort()
+
+
+def dense_ranks(values: NDArray[Any]) -> Indices:
+    """Each value's place among the distinct ones."""
+    if (values[1:] >= values[:-1]).all():
+        return np.asarray(first_of_ties(values).cumsum() - 1)
+    order = _order(values)
+    ranks = np.empty_like(order)
+    ranks[order] = dense_ranks(values.take(order))
+    return ranks
+
+
+def cell_starts(ascending: Scores, shift: int) -> Indices:
+    """Where each cell of the grid starts among those scores."""
+    return first_of_ties(keys_of(ascending) >> shift).nonzero()[0]
+
+
+def _keys_of_unsorted(scores: Scores) -> Keys:
+    order, keys = sorting_order(scores), np.empty(len(scores), np.uint64)
+    keys[order] = keys_of(scores.take(order))
+    return keys
+
+
+class JointScores(NamedTuple):
+    """Each class's pairs of the model's and the baseline's score. Immutable.
+
+    Past `max_bins` pairs, both scores become cells of the grid in `binned.py`, with the fewest bits
+    dropped that leave no more pairs than that. Similar models crowd the diagonal, and so keep a
+    finer grid. A chunk of waiting rows has this form too, but is not summed.
+    """
+
+    positives: PairCells = PairCells.of(np.empty(0, np.float32), np.empty(0, np.float32), None)
+    negatives: PairCells = positives
+    shift: int | None = None  # It is None while the pairs are of scores.
+
+    @classmethod
+    def of(cls, batch: Batch) -> "JointScores":
+        """Copies the rows. Adding zero turns -0.0 into 0.0."""
+        model = SplitRows.of(batch.y, cast(Scores, batch.outputs) + 0.0, batch.weights)
+        baseline = SplitRows.of(batch.y, batch.baseline + 0.0, None)
+        positives, negatives = map(PairCells.of, model[:2], baseline[:2], model[2:])
+        return cls(positives, negatives)
+
+    @property
+    def sides(self) -> tuple[PairCells, PairCells]:
+        return self.positives, self.negatives
+
+    @property
+    def rows(self) -> int:
+        return len(self.positives.masses) + len(self.negatives.masses)
+
+    @property
+    def nbytes(self) -> int:
+        return self.positives.nbytes + self.negatives.nbytes
+
+    def summed(self) -> "JointScores":
+        positives, negatives = map_threaded(PairCells.summed, self.sides, self.rows)
+        return JointScores(positives, negatives, self.shift)
+
+    def on_grid(self, shift: int | None) -> "JointScores":
+        """On that grid, which is no finer than its own. The pairs are not summed."""
+        if shift is None or shift == self.shift:
+            return self
+        keys = _keys_of_unsorted if self.shift is None else np.asarray
+        bits = shift - (self.shift or 0)
+        positives, negatives = (
+            PairCells(keys(first) >> bits, keys(second) >> bits, masses)
+            for first, second, masses in self.sides
+        )
+        return JointScores(positives, negatives, shift)
+
+    def within(self, max_bins: int) -> "JointScores":
+        """Summed, on the finest grid that has room."""
+        if (joint := self.summed()).rows <= max_bins:
+            return joint
+        fine = joint.on_grid(joint.shift or 0)
+        shifts = range(fine.shift or 0, 64)
+        at = bisect_left(shifts, True, key=lambda s: fine.on_grid(s).summed().rows <= max_bins)
+        return fine.on_grid(shifts[at]).summed()
+
+    def blocks(self) -> Iterator["JointScores"]:
+        count = -(-self.rows // JOINT_BLOCK)
+        for at in range(count):
+            positives, negatives = (
+                PairCells(*(column[at::count] for column in side)) for side in self.sides
+            )
+            yield JointScores(positives, negatives, self.shift)
+
+
+class JointSorter(Sorter[JointScores]):
+    short_rows = SHORT_CHUNK
+
+    def __init__(self, max_bins: int | None) -> None:
+        self._max_bins = max_bins
+
+    def sort(self, values: Sequence[JointScores], chunks: Sequence[Any]) -> JointScores:
+        total, *others = sorted(values, key=lambda value: value.rows, reverse=True)
+        others = [part for part in (*others, *chunks) if part.rows]
+        if self._max_bins is None:
+            return self.join([total, *others]).summed() if others else total
+        for is_exact in (False, True):
+            group = [part for part in others if (part.shift is None) == is_exact]
+            for block in self.join(group).blocks() if group else ():
+                total = self.join([total, block]).within(self._max_bins)
+        return total
+
+    def join(self, chunks: Sequence[JointScores]) -> JointScores:
+        shift = max((chunk.shift for chunk in chunks if chunk.shift is not None), default=None)
+        positives, negatives = zip(*(chunk.on_grid(shift).sides for chunk in chunks), strict=True)
+        return JointScores(join_cells(positives), join_cells(negatives), shift)
+
+    def room(self, is_part: bool) -> tuple[int, int]:
+        """Sorting a pair takes several times the memory that a score does, so fewer may wait."""
+        return room_for_scores(1, self._max_bins and self._max_bins // 5, is_part)
+
+    def nbytes(self, value: JointScores) -> int:
+        return value.nbytes
+
+    def would_shrink(self, value: JointScores, chunks: Sequence[Any]) -> bool:
+        """Sorting goes over the old pairs too, so at least as many new ones must wait."""
+        sides = [side for chunk in chunks for side in chunk.sides]
+        is_due = value.shift is None and sum(chunk.rows for chunk in chunks) >= value.rows
+        if not is_due or mostly_differ([[side.first for side in sides]]):
+            return False
+        with np.errstate(all="ignore"):  # An odd multiple keeps most unlike pairs apart.
+            return not mostly_differ([[side.first + side.second / np.pi for side in sides]])
+
+
+class JointCounts(NamedTuple):
+    """Rows by their true class and their two predicted ones, as codes into `keys`."""
+
+    keys: Sequence[Any]
+    truth: Indices
+    model: Indices
+    baseline: Indices
+    masses: Masses
+
+    @classmethod
+    def of(cls, batch: Batch) -> "JointCounts":
+        columns, keys = shared_codes([batch.y, batch.outputs, batch.baseline], 0)
+        return cls.summed(keys, columns, batch.weights)
+
+    @classmethod
+    def summed(cls, keys: Sequence[Any], columns: Sequence[Any], masses: Weights) -> "JointCounts":
+        """Each combination once, in ascending order."""
+        truth, model, baseline = columns
+        both = model.astype(np.intp) * len(keys) + baseline.astype(np.intp)
+        truth, both, summed = PairCells.of(truth.astype(np.intp), both, masses).summed()
+        return cls(keys, truth, both // len(keys), both % len(keys), summed.copy())
+
+    @property
+    def columns(self) -> tuple[Indices, Indices, Indices]:
+        return self.truth, self.model, self.baseline
+
+    def as_batch(self) -> Batch:
+        """With a row for each combination, whose weight is its mass."""
+
+        def named(codes: Indices) -> Values:
+            narrow = codes.astype(np.min_scalar_type(len(self.keys)))
+            return narrow if isinstance(self.keys, range) else Coded(narrow, self.keys)
+
+        return Batch(
+            named(self.truth), named(self.model), self.masses, baseline=named(self.baseline)
+        )
+
+
+class OutcomeSorter(Sorter[Batch]):
+    """Its chunks and its value are batches of class keys, with masses in place of weights."""
+
+    short_rows = SHORT_CHUNK
+
+    def sort(self, values: Sequence[Batch], chunks: Sequence[Any]) -> Batch:
+        filled = [part for part in (*values, *chunks) if part.rows]
+        return self.join(filled) if filled else values[0]
+
+    def join(self, chunks: Sequence[Batch]) -> Batch:
+        return JointCounts.of(join_batches(chunks)).as_batch()
+
+    def room(self, is_part: bool) -> tuple[int, int]:
+        return CellSorter().room(is_part)[0], sys.maxsize
+
+    def nbytes(self, value: Batch) -> int:
+        return value.nbytes
+
+    def would_shrink(self, value: Batch, chunks: Sequence[Any]) -> bool:
+        """Summing goes over the old combinations too, so at least as many new ones must wait."""
+        return bool(sum(chunk.rows for chunk in chunks) >= value.rows)

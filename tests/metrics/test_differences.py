@@ -1,0 +1,357 @@
+"""Differences and intervals, against brute force, scikit-learn's slopes and simulation."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+from scipy.stats import binomtest, chi2, norm
+from sklearn import metrics as sk
+
+import streameval as se
+from tests.streams import report_of, spread_scores, updated
+
+Z = norm.ppf(0.975)
+near = partial(pytest.approx, abs=1e-9, nan_ok=True)
+paired_rows = st.lists(st.tuples(st.integers(0, 1), spread_scores, spread_scores), max_size=60)
+
+
+def paired(y, score, baseline, weight=None, template=None):
+    template = template or se.BinaryMetrics(threshold=0.5)
+    return se.Paired(template).evaluate(y, score, baseline=baseline, sample_weight=weight)
+
+
+def two_models(rng, rows, share=0.5, apart=(1.5, 1.2), noise=0.6):
+    y, shared = rng.random(rows) < share, rng.normal(size=rows)
+    return y, *(expit(gap * (y - 0.5) + shared + noise * rng.normal(size=rows)) for gap in apart)
+
+
+@given(rows=paired_rows)
+def test_paired_delong_is_that_of_the_matrix_of_pairs(limits, rows):
+    rows = np.array([*rows, (0, 0.1, 0.3), (0, 0.6, 0.2), (1, 0.3, 0.9), (1, 0.7, 0.1)])
+    y, *scores = rows.T
+    own, theirs = (
+        (s[y == 1, None] > s[y == 0]) + (s[y == 1, None] == s[y == 0]) / 2 for s in scores
+    )
+    gaps = own - theirs
+    error = math.sqrt(sum(gaps.mean(axis).var(ddof=1) / gaps.shape[1 - axis] for axis in (0, 1)))
+    ends = np.clip([gaps.mean() - Z * error, gaps.mean() + Z * error], -1, 1)
+    expected = gaps.mean(), *ends, 2 * norm.sf(abs(gaps.mean()) / error)
+    assert paired(y, *scores).difference("roc_auc") == near(expected)
+
+
+@pytest.mark.parametrize(("won", "lost", "alike"), [(150, 86, 1364), (5, 0, 20), (1, 3, 0)])
+def test_mcnemar_and_tangos_interval(won, lost, alike):
+    rows, counts = won + lost + alike, [won, lost, alike]
+    y, own, theirs = (np.repeat(column, counts) for column in ([1, 0, 2], [1, 2, 0], [0, 0, 1]))
+    value, *ends, p_value = paired(y, own, theirs, None, se.ConfusionMatrix()).difference(
+        "accuracy"
+    )
+    assert (value, p_value) == near(
+        ((won - lost) / rows, chi2.sf((won - lost) ** 2 / (won + lost), 1))
+    )
+    for end, sign in zip(ends, (1, -1), strict=True):
+        likeliest = minimize_scalar(
+            lambda loss, end=end: -np.log([loss + end, loss, 1 - 2 * loss - end]) @ counts,
+            bounds=(max(0, -end), (1 - end) / 2),
+            options={"xatol": 1e-12},
+        ).x
+        error = math.sqrt((2 * likeliest + end * (1 - end)) / rows)
+        assert (value - end) / error == pytest.approx(sign * Z, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("metric", "won", "lost"),
+    [
+        ("accuracy", 8, 6),
+        ("recall", 1, 2),
+        ("specificity", 7, 4),
+        ("fpr", 4, 7),
+        ("predicted_rate", 5, 9),
+    ],
+)
+def test_mcnemar_counts_just_the_rows_of_its_share(metric, won, lost):
+    cells = {(1, 1, 0): 1, (1, 0, 1): 2, (0, 1, 0): 4, (0, 0, 1): 7, (1, 1, 1): 9, (0, 0, 0): 30}
+    report = paired(*np.repeat(list(cells), list(cells.values()), axis=0).T)
+    rows = {"recall": 12, "specificity": 41, "fpr": 41}.get(metric, 53)
+    value, low, high, p_value = report.difference(metric)
+    assert (value, p_value) == near(
+        ((won - lost) / rows, chi2.sf((won - lost) ** 2 / (won + lost), 1))
+    )
+    assert (low + high) / 2 == pytest.approx(value, abs=0.03)
+
+
+def slopes(metric, rows):
+    """How the metric moves with each row's weight. Rows that are alike share one slope."""
+    _, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    steps = 1e-5 * np.eye(len(rows))[first]
+    return np.array([metric(1 + step) - metric(1 - step) for step in steps])[inverse] / 2e-5
+
+
+def averaged(score, kind, **settings):
+    return partial(score, average=kind, zero_division=0, **settings)
+
+
+BINARY = {
+    "precision": sk.precision_score,
+    "f1": sk.f1_score,
+    "iou": sk.jaccard_score,
+    "negative/f1": partial(sk.f1_score, pos_label=0),
+    "macro/f1": averaged(sk.f1_score, "macro"),
+    "weighted/iou": averaged(sk.jaccard_score, "weighted"),
+    "balanced_accuracy": sk.balanced_accuracy_score,
+    "mcc": sk.matthews_corrcoef,
+    "kappa": sk.cohen_kappa_score,
+}
+# The label 3 is predicted, but ignored.
+OF_CLASSES = {
+    f"{kind}/{key}": averaged(score, kind, labels=[0, 1, 2])
+    for kind, key, score in [
+        ("macro", "f1", sk.f1_score),
+        ("macro", "precision", sk.precision_score),
+        ("micro", "precision", sk.precision_score),
+        ("weighted", "f1", sk.f1_score),
+        ("weighted", "recall", sk.recall_score),
+    ]
+}
+
+
+def labelled(classes):
+    rng = np.random.default_rng(classes)
+    y = rng.choice(min(classes, 3), 90, p=[0.7, 0.3] if classes == 2 else [0.5, 0.3, 0.2])
+    return y, *(
+        np.where(rng.random(90) < right, y, rng.integers(classes, size=90)) for right in (0.6, 0.4)
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "classes"), [*((k, 2) for k in BINARY), *((k, 4) for k in OF_CLASSES)]
+)
+def test_a_paired_variance_of_counts_is_that_of_the_rows_slopes(key, classes):
+    (y, own, theirs), oracle = labelled(classes), (BINARY if classes == 2 else OF_CLASSES)[key]
+
+    def gap(weight):
+        return oracle(y, own, sample_weight=weight) - oracle(y, theirs, sample_weight=weight)
+
+    value, error = gap(None), np.linalg.norm(slopes(gap, np.c_[y, own, theirs]))
+    template = None if classes == 2 else se.ConfusionMatrix(ignore_label=3)
+    expected = value, value - Z * error, value + Z * error, 2 * norm.sf(abs(value) / error)
+    assert paired(y, own, theirs, None, template).difference(key) == pytest.approx(
+        expected, abs=1e-7
+    )
+
+
+def wilson_with(value, variance):
+    rows = value * (1 - value) / variance
+    return tuple(sorted(np.roots([rows + Z * Z, -2 * rows * value - Z * Z, rows * value * value])))
+
+
+@pytest.mark.parametrize("key", [*OF_CLASSES, "mcc", "kappa"])
+def test_an_interval_of_counts_is_wilsons_with_the_variance_of_the_slopes(key):
+    (y, predicted, _), oracle = (
+        labelled(4),
+        (OF_CLASSES | BINARY if "/" not in key else OF_CLASSES)[key],
+    )
+    lowest = -1 if "/" not in key else 0
+
+    def share(weight):
+        return (oracle(y, predicted, sample_weight=weight) - lowest) / (1 - lowest)
+
+    ends = wilson_with(share(None), (slopes(share, np.c_[y, predicted]) ** 2).sum())
+    report = se.ConfusionMatrix(ignore_label=3).evaluate(y, predicted)
+    assert report.interval(key) == pytest.approx(lowest + (1 - lowest) * np.array(ends), abs=1e-7)
+
+
+def test_the_variances_of_average_precision_are_those_of_the_slopes():
+    y, *scores = two_models(np.random.default_rng(0), 50, 0.3)
+    scores, sizes = np.round(scores, 1), np.where(y, y.sum(), (~y).sum())
+    own, theirs = (
+        slopes(lambda w, s=s: sk.average_precision_score(y, s, sample_weight=w), np.c_[y, s])
+        * np.sqrt(sizes / (sizes - 1))
+        for s in scores
+    )
+    report = paired(y, *scores)
+    value, low, high, _ = report.difference("average_precision")
+    assert (value - low, high - value) == pytest.approx([Z * np.linalg.norm(own - theirs)] * 2)
+    expected = wilson_with(report.model.average_precision, own @ own)
+    assert report.interval("model/average_precision") == pytest.approx(expected)
+
+
+def test_the_shares_of_a_class_and_the_losses():
+    y, score, _ = two_models(np.random.default_rng(0), 80)
+    report, classes = (
+        report_of(y, score),
+        se.MulticlassMetrics(2, top_k=1).evaluate(y, np.c_[1 - score, score]),
+    )
+    tp, fp, tn, fn = report.tp, report.fp, report.tn, report.fn
+    for key, hits, misses in (
+        ("fpr", fp, tn),
+        ("iou", tp, fp + fn),
+        ("predicted_rate", tp + fp, tn + fn),
+    ):
+        expected = tuple(binomtest(hits, hits + misses).proportion_ci(0.95, "wilson"))
+        assert report.interval(key) == classes.interval(f"class/1/{key}") == near(expected)
+    assert report.interval("f1") == near([2 * end / (1 + end) for end in report.interval("iou")])
+    assert report.interval("gini") == near([2 * end - 1 for end in report.interval("roc_auc")])
+    assert classes.interval("top_k_accuracy/1") == near(report.interval("accuracy"))
+    assert classes.interval("log_loss") == near(report.interval("log_loss"))
+    for key, each in (("brier", (score - y) ** 2), ("log_loss", -np.log(abs(1 - y - score)))):
+        step = Z * each.std(ddof=1) / math.sqrt(80) / each.mean()
+        assert report.interval(key) == near(each.mean() * np.exp([-step, step]))
+
+
+TALLIES = (
+    "n",
+    "total_weight",
+    "threshold",
+    "tp",
+    "fp",
+    "tn",
+    "fn",
+    "support",
+    "exact",
+    "low",
+    "high",
+)
+
+
+@pytest.mark.parametrize("max_bins", [None, 16])
+@pytest.mark.parametrize("rows", [0, 1, 3, 60])
+@pytest.mark.parametrize("is_perfect", [False, True])
+def test_every_key_has_an_interval_round_its_value_or_says_why_not(max_bins, rows, is_perfect):
+    y, own, theirs = two_models(
+        np.random.default_rng(rows), rows, apart=(50 if is_perfect else 1, 0)
+    )
+    sliced, three = se.Sliced(se.BinaryMetrics(max_bins=max_bins), 1), np.c_[1 - own, own, theirs]
+    for report in (
+        sliced.evaluate(y, own, key=np.arange(rows) % 2),
+        se.MulticlassMetrics(3, top_k=2, max_bins=max_bins).evaluate(y, three),
+        se.MultilabelMetrics(1).evaluate(y[:, None], own[:, None]),
+    ):
+        for key, value in report.scalars().items():
+            last, kind = key.split("/")[-1], type(report)
+            is_joint = not key.startswith("class/") and (
+                (kind is se.MultilabelReport and key != "accuracy")
+                or (
+                    kind is se.MulticlassReport
+                    and last in ("roc_auc", "average_precision", "brier")
+                )
+            )
+            if last in TALLIES or is_joint:
+                with pytest.raises(ValueError, match=r"estimates nothing|does not keep which"):
+                    report.interval(key)
+                continue
+            low, high = report.interval(key)
+            assert low - 1e-12 <= value <= high + 1e-12 or math.isnan(low + high), key
+            assert rows < 60 or math.isnan(low) == (not math.isfinite(value)), key
+
+
+def test_a_perfect_model_on_few_rows_is_not_certain():
+    report = report_of([0] * 50 + [1] * 5, [0.1] * 50 + [0.9] * 5)
+    for key in ("f1", "mcc", "macro/f1", "average_precision", "ks", "balanced_accuracy"):
+        assert report.interval(key).low < 0.75 < report.interval(key).high == 1, key
+
+
+@pytest.mark.parametrize(
+    "key", ["average_precision", "ks", "equal_error_rate", "log_loss", "brier"]
+)
+def test_under_a_cap_an_interval_holds_the_exact_value_at_any_size(key):
+    y, score, _ = two_models(np.random.default_rng(0), 2000)
+    capped = updated(se.BinaryMetrics(max_bins=16), y, score)
+    for _ in range(30):
+        capped += capped
+    low, high = capped.compute().interval(key)
+    assert low < report_of(y, score).scalars(key)[key] < high
+
+
+def test_equal_states_give_the_same_intervals_and_weights_count_as_rows():
+    rng = np.random.default_rng(0)
+    columns, weight = two_models(rng, 200), rng.integers(1, 4, 200)
+    repeated = np.repeat(columns, weight, axis=1)
+    whole, weighted = paired(*repeated), paired(*columns, weight)
+    parts = np.array_split(rng.permuted(np.arange(weight.sum())), 7)
+    template = se.Paired(se.BinaryMetrics())
+    split = sum(
+        updated(template.empty(), y, s, baseline=b) for y, s, b in (repeated[:, p] for p in parts)
+    )
+    split = split.compute()
+    for key in ("roc_auc", "average_precision", "accuracy", "f1", "mcc", "ks", "log_loss"):
+        expected = whole.model.interval(key)
+        assert split.model.interval(key) == expected
+        assert weighted.model.interval(key, frequency_weights=True) == near(expected)
+        if key not in ("ks", "log_loss"):
+            assert split.difference(key) == whole.difference(key)
+            assert weighted.difference(key, frequency_weights=True) == near(whole.difference(key))
+            with pytest.raises(ValueError, match="frequency_weights=True"):
+                weighted.difference(key)
+
+
+@pytest.mark.parametrize("max_bins", [16, 256, 4096])
+@pytest.mark.parametrize("noise", [0.01, 0.5, 50])
+@pytest.mark.parametrize("digits", [1, 15])
+def test_a_cap_errs_on_the_wide_side(max_bins, noise, digits):
+    y, *scores = two_models(np.random.default_rng(0), 20_000, 0.2, (1.5, 1.45), noise)
+    scores = np.round(scores, digits)
+    exact, capped = (
+        paired(y, *scores, None, se.BinaryMetrics(max_bins=m)) for m in (None, max_bins)
+    )
+    for key in ("roc_auc", "average_precision"):
+        (_, low, high, p_value), (_, least, most, cautious) = (
+            r.difference(key) for r in (exact, capped)
+        )
+        # The rows within a cell can happen to pull the two models a little apart.
+        slack = (high - low) / 200
+        assert least < low + slack < high - slack < most
+        assert cautious >= 0.9 * p_value or cautious < 1e-6
+        assert max_bins < 4096 or noise != 0.5 or most - least < 1.6 * (high - low)
+
+
+def test_the_difference_of_other_rows():
+    rng = np.random.default_rng(0)
+    now, before = (report_of(*two_models(rng, rows)[:2]) for rows in (300, 200))
+    error = math.hypot(
+        *((high - low) / 2 / Z for low, high in (r.interval("roc_auc") for r in (now, before)))
+    )
+    value = now.roc_auc - before.roc_auc
+    expected = value, value - Z * error, value + Z * error, 2 * norm.sf(abs(value) / error)
+    assert now.difference(before, "roc_auc") == pytest.approx(expected, abs=1e-7)
+    for key in ("f1", "mcc", "log_loss", "average_precision", "negative/recall"):
+        value, low, high, p_value = now.difference(before, key)
+        assert before.difference(now, key) == near((-value, -high, -low, p_value))
+        assert min(map(abs, now.difference(before, key, 1 - p_value)[1:3])) == near(0)
+        assert now.difference(now, key)[::3] == (0, 1)
+    assert now.difference(se.BinaryMetrics().compute(), "f1") == near([math.nan] * 4)
+    with pytest.raises(TypeError, match="use Paired"):
+        now.difference("f1", before)
+    with pytest.raises(ValueError, match="frequency_weights"):
+        now.difference(report_of(1, 0.9, 2), "f1")
+
+
+def test_a_precision_of_1_on_one_row_proves_nothing():
+    y = np.arange(100) % 2
+    assert paired(y, np.ones(100), np.arange(100) == 1).difference("precision").p_value > 0.3
+
+
+def test_newcombes_published_interval():
+    now, before = (report_of([1] * n, np.arange(n) < hits) for hits, n in ((56, 70), (48, 80)))
+    assert now.difference(before, "recall")[1:3] == pytest.approx((0.0524, 0.3339), abs=5e-5)
+
+
+@pytest.mark.parametrize(("rows", "share"), [(400, 0.5), (5000, 0.02)])
+def test_coverage_and_false_alarms(rows, share):
+    """A short run of what `benchmarks/coverage.py` measures, and so with wider limits."""
+    rng, keys = np.random.default_rng(0), ("roc_auc", "average_precision", "accuracy", "f1", "mcc")
+    truth, covers, alarms = report_of(*two_models(rng, 10**6, share)[:2]).scalars(*keys), [], []
+    for _ in range(300):
+        report = paired(*two_models(rng, rows, share, (1.5, 1.5)))
+        ends = [report.model.interval(key) for key in keys]
+        covers.append(
+            [low <= truth[key] <= high for key, (low, high) in zip(keys, ends, strict=True)]
+        )
+        alarms.append([report.difference(key).p_value < 0.05 for key in keys])
+    assert np.mean(covers, axis=0) == pytest.approx([0.95] * 5, abs=0.04)
+    assert np.mean(alarms, axis=0) == pytest.approx([0.05] * 5, abs=0.04)
