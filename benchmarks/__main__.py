@@ -10,7 +10,9 @@ from benchmarks import (
     capped,
     classes,
     command,
+    comparing,
     counts,
+    coverage,
     engines,
     events,
     merging,
@@ -35,6 +37,8 @@ WORKLOADS = {
         classes.macro_f1,
         classes.classes_other,
         steps.counts_from_logits,
+        comparing.paired_auc,
+        comparing.interval_times,
         monitoring.rolling,
         monitoring.window,
         monitoring.simulated_day,
@@ -50,11 +54,13 @@ WORKLOADS = {
         engines.shipping,
         capped.capped_errors,
         capped.probability_errors,
+        coverage.coverage,
     )
 }
 PACKAGES = (
     "numpy",
     "sortedcontainers",
+    "scipy",
     "scikit-learn",
     "rapidstats",
     "scors",
