@@ -44,6 +44,7 @@ WORKLOADS = {
         monitoring.simulated_day,
         monitoring.join,
         command.report_command,
+        command.joined_report,
         bulk.bulk_other,
         scaling.memory,
         scaling.scaling,

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
@@ -24,6 +25,25 @@ print("roc_auc", metrics.roc_auc_score(frame.label, frame.score))
 if wanted == "report":
     print(metrics.average_precision_score(frame.label, frame.score))
     print(metrics.precision_recall_fscore_support(frame.label, frame.score >= 0.5))
+"""
+JOINING_PEER = """
+import json, sys
+import pandas
+from sklearn import metrics
+
+frame = pandas.read_parquet(sys.argv[1]).merge(pandas.read_parquet(sys.argv[2]), on="id")
+frame["day"] = frame.made_at.dt.floor("D")
+values = {}
+for keys in ([], ["region"], ["day"], ["day", "region"]):
+    for key, rows in frame.groupby(keys) if keys else [((), frame)]:
+        name = "".join(
+            f"slice/{value}/" if column == "region" else f"period/{value.date()}/"
+            for column, value in zip(keys, key)
+        )
+        values[name + "roc_auc"] = metrics.roc_auc_score(rows.label, rows.score)
+        scores = metrics.precision_recall_fscore_support(rows.label, rows.score >= 0.5)
+        values[name + "precision"], values[name + "recall"] = scores[0][1], scores[1][1]
+print(json.dumps(values))
 """
 # A child's peak starts at its parent's size, so a small process goes between.
 MEASURER = """
@@ -49,12 +69,17 @@ def _printed_auc(output):
     return next(float(line.split()[1]) for line in output.splitlines() if line[:7] == "roc_auc")
 
 
+def _measured(*arguments):
+    """The output of Python with those arguments, and its peak memory in bytes."""
+    output, peak = _python("-c", MEASURER, sys.executable, *arguments).strip().rsplit("\n", 1)
+    return output, int(peak) * (1 if sys.platform == "darwin" else 1024)
+
+
 def _peak_bytes(path, rows, expected):
-    report = "-m", "streameval", "report", path, "--max-bins", 65536, "--json"
-    output, peak = _python("-c", MEASURER, sys.executable, *report).strip().rsplit("\n", 1)
+    output, peak = _measured("-m", "streameval", "report", path, "--max-bins", 65536, "--json")
     check("rows read", json.loads(output)["n"], rows)
     check("the capped AUC", json.loads(output)["roc_auc"], expected, 1e-4)
-    return int(peak) * (1 if sys.platform == "darwin" else 1024)
+    return peak
 
 
 def report_command():
@@ -89,3 +114,44 @@ def report_command():
             "500 MB, and within 15%",
             max(small, large) < 500e6 and large < 1.15 * small,
         )
+
+
+def joined_report():
+    y, score = predictions(ROWS)
+    rng = np.random.default_rng(1)
+    ids, order = rng.permutation(ROWS) * 7919, rng.permutation(ROWS)
+    times = np.datetime64("2026-03-01", "s") + np.sort(rng.integers(30 * 86_400, size=ROWS))
+    region = pa.array([f"region {number}" for number in range(10)]).take(
+        rng.integers(10, size=ROWS)
+    )
+    is_checked = (times >= np.datetime64("2026-03-30")) & (np.asarray(region) == "region 0")
+    expected = exact_auc(y[is_checked], score[is_checked])
+    with tempfile.TemporaryDirectory() as folder:
+        made = pa.table({"id": ids, "score": score, "made_at": times, "region": region})
+        made = _written(Path(folder, "predictions.parquet"), made)
+        labels = pa.table({"id": ids[order], "label": y[order]})
+        labels = _written(Path(folder, "labels.parquet"), labels)
+        report = "-m", "streameval", "report", made, "--labels", labels, "--id", "id", "--json"
+        report += "--by", "region", "--time", "made_at", "--every", "1d"
+
+        def contender(name, tolerance, *arguments):
+            def answer(output):
+                return json.loads(output)["period/2026-03-30/slice/region 0/roc_auc"]
+
+            return Contender(name, lambda: lambda: _python(*arguments), expected, tolerance, answer)
+
+        exact, capped, peer = race(
+            contender("streameval", 1e-12, *report),
+            contender("streameval, capped", 1e-3, *report, "--max-bins", 4096),
+            contender("pandas", 1e-9, "-c", JOINING_PEER, made, labels),
+        )
+        peaks = [_measured(*report, *cap)[1] for cap in ([], ["--max-bins", 4096])]
+    workload = (
+        "`streameval report --labels`, 10M rows in two Parquet files, by 30 days and 10 slices"
+    )
+    yield speedup(workload, exact, "pandas and scikit-learn", peer, 3)
+    yield speedup("the same, with `--max-bins 4096`", capped, "pandas and scikit-learn", peer, 3)
+    sizes = "{:.0f} MB, then {:.0f} MB".format(*(peak / 1e6 for peak in peaks))
+    yield Result(
+        "their peak memory, exact and then capped", sizes, "", "", "1 GB capped", peaks[1] < 1e9
+    )

@@ -6,11 +6,20 @@ from importlib.util import find_spec
 _CLI_EXTRA = ("click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich")
 
 
+class _NoPandas:
+    """pyarrow imports pandas wherever it is installed, which takes as long as millions of rows."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command does without pandas.", name=name)
+
+
 def main() -> None:
     if missing := [name for name in _CLI_EXTRA if find_spec(name) is None]:
         remedy = 'Install the cli extra: pip install ".[cli]" in a clone.'
         print(f"streameval: the command needs {', '.join(missing)}. {remedy}", file=sys.stderr)
         raise SystemExit(2)
+    sys.meta_path.insert(0, _NoPandas())
     from streameval._cli.commands import streameval
 
     streameval(prog_name="streameval")

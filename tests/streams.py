@@ -123,7 +123,7 @@ def close(values):
     """Zero must be exact, but for `gini`, where it is an AUC of 0.5 that weights can round."""
     return {
         key: pytest.approx(value, abs=1e-12)
-        if key.endswith("gini") and value is not None
+        if "gini" in key and value is not None
         else value and pytest.approx(value, rel=1e-12)
         for key, value in values.items()
     }

@@ -44,6 +44,10 @@ TASKS = {
         se.Paired(se.MulticlassMetrics(NAMES)),
         {"y": "animal", "score": NAMES, "baseline": ["dog", "emu", "label"]},
     ),
+    "slices by two columns": (
+        se.Sliced(se.BinaryMetrics(), max_slices=5),
+        {**BINARY, "key": {"kind": "animal", "side": "other"}},
+    ),
     "window of slices": (
         se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=64), max_slices=2), span=2000, step=500),
         {**BINARY, "key": "animal", "time": "when"},
@@ -54,6 +58,8 @@ every_task = pytest.mark.parametrize(("template", "columns"), TASKS.values(), id
 
 def in_one_process(template, columns, rows=slice(None)):
     def values(source):
+        if isinstance(source, dict):
+            return {name: values(column) for name, column in source.items()}
         is_list = isinstance(source, list)
         return (np.column_stack([TABLE[c] for c in source]) if is_list else TABLE[source])[rows]
 

@@ -5,7 +5,7 @@ so they need no lock, and a call that fails has changed nothing.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from streameval._inputs import classes
@@ -22,6 +22,7 @@ from streameval._state.lazy import Lazy
 State = TypeVar("State")
 # These are the further keywords of `update`, such as `key` and `time`.
 Keywords: TypeAlias = Mapping[str, Any]
+Rename: TypeAlias = Callable[[Any], Any]
 
 
 # These settings are saved and shown only if they differ from these defaults. A state that does not
@@ -69,6 +70,13 @@ class Codec(ABC, Generic[State]):
 
     def decode_whole(self, fields: dict[str, Any], arrays: Arrays) -> tuple[State, KnownLabels]:
         return self.decode(fields, arrays)
+
+    def renamed(self, state: State, rename: Rename) -> State:
+        """The same rows with other names for the classes that were found in them.
+
+        The command needs this when text turns up among classes that were numbers so far.
+        """
+        raise TypeError(f"the classes of a {self.name} cannot be renamed.")
 
     def respelled(self, others: Sequence["Codec[Any]"]) -> Self:
         """With every default spelled out that any of them spelled out, in whatever order."""

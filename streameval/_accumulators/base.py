@@ -7,13 +7,13 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any, Generic, Literal, Self, cast
 
 import numpy as np
 
-from streameval._accumulators.aggregator import Aggregator, Codec, Keywords
+from streameval._accumulators.aggregator import Aggregator, Codec, Keywords, Rename
 from streameval._accumulators.buffer import Head, RowBuffer, Snapshot, Step
 from streameval._accumulators.loading import SAVED_KINDS, from_bytes
 from streameval._accumulators.scores import ScoreScaleWarning
@@ -127,6 +127,18 @@ class Accumulator(Generic[Report]):
     def _restore(self, snapshot: Snapshot) -> None:
         """Replaces all rows by those of an accumulator with the same settings."""
         self._change(self._restoring, snapshot)
+
+    def _rename_classes(self, rename: Rename) -> None:
+        """Gives new names to the classes that were found, which must all stay apart."""
+        codec, state, known = self._snapshot()
+        names = [rename(known.least_class)]
+
+        def noted(name: Any) -> Any:
+            names.append(rename(name))
+            return names[-1]
+
+        state = codec.renamed(state, lru_cache(None)(noted))
+        self._restore(Snapshot(codec, state, known._replace(least_class=min(names))))
 
     def _blank(self) -> Snapshot:
         codec = self._codec

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from streameval._accumulators.aggregator import Checked, Keywords, Task
+from streameval._accumulators.aggregator import Checked, Keywords, Rename, Task
 from streameval._accumulators.base import NO_KEYWORDS, Accumulator
 from streameval._inputs import classes as inputs
 from streameval._inputs.arrays import EVENT_LABELS, to_numpy
@@ -118,6 +118,9 @@ class ConfusionTask(Task[MatrixCounts]):
                 "Check that y and pred hold classes, and not row identifiers."
             )
         return state
+
+    def renamed(self, state: MatrixCounts, rename: Rename) -> MatrixCounts:
+        return state._replace(slots={rename(key): slot for key, slot in state.slots.items()})
 
     def report(self, state: Matrix) -> ConfusionReport:
         return ConfusionReport(state, self.classes)

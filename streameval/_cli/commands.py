@@ -21,16 +21,35 @@ from streameval._cli.options import (
     output_options,
     task_options,
 )
-from streameval._cli.outputs import Outputs, require_writable
+from streameval._cli.outputs import Outputs, require_writable, stop_writing
+from streameval._cli.periods import is_history
 from streameval._cli.problems import InputError, path_text, tell
+from streameval._cli.read.reading import FileReader, Reading
+from streameval._cli.read.sources import data_files
 from streameval._cli.task import Task
-from streameval._reports.layout import format_count
 
 MONITOR_BINS = 4096
-_INTERRUPTED = 130
+_INPUT = click.Path(exists=True, allow_dash=True)
+# A shell gives these for SIGINT and SIGPIPE.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click keeps the last value of a repeated option, and says nothing."""
+        *_, order = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(order).items():
+            is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            # One --label for each of several --score columns is a multilabel task.
+            is_spare = option.name == "label" and count != sum(o.name == "score" for o in order)
+            if count > 1 and (is_single or is_spare):
+                tell(f"{option.opts[0]} is given {count} times, and only the last one counts.")
+        return super().parse_args(ctx, args)
 
 
 class Commands(click.Group):
+    command_class = Command
+
     def invoke(self, ctx: click.Context) -> Any:
         """Only a failed `--require` exits with 1."""
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -39,8 +58,9 @@ class Commands(click.Group):
             # The final report tells it in the command's own terms.
             with warnings.catch_warnings(action="ignore", category=ScoreScaleWarning):
                 return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
+        except BrokenPipeError:  # click would exit with 1.
+            stop_writing()
+            raise SystemExit(_BROKEN_PIPE) from None
         except OSError as error:
             place = "" if error.filename is None else f"{path_text(str(error.filename))}: "
             raise InputError(f"{place}{error.strerror or error}.") from None
@@ -70,30 +90,42 @@ def streameval() -> None:
 
 
 @streameval.command()
-@click.argument(
-    "files",
-    nargs=-1,
-    required=True,
-    metavar="FILE...",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
-)
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=_INPUT)
+@click.option("--labels", multiple=True, type=_INPUT, help="A file with the labels, by --id.")
 @task_options
-@click.option("--encoding", type=encoding, default="utf-8", metavar="NAME", help="Of text files.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt.")
-@click.option("--skip-invalid", is_flag=True, help="Drop bad rows, and say how many.")
+@grouped(
+    "reading",
+    Reading,
+    duration("--every", "Report each period of --time too, such as 1d."),
+    click.option(
+        "--encoding", type=encoding, default="utf-8", metavar="NAME", help="Of text files."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt."),
+    click.option("--skip-invalid", is_flag=True, help="Drop bad rows, and say how many."),
+)
 @output_options
-def report(files: Sequence[str], task: Task, outputs: Outputs, **reading: Any) -> None:
-    """Report on CSV, TSV, JSON Lines or Parquet files, gzipped too.
+def report(
+    files: Sequence[str], labels: Sequence[str], task: Task, reading: Reading, outputs: Outputs
+) -> None:
+    """Report on CSV, TSV, JSON or Parquet files, gzipped too, or on folders of them.
 
     All files count together. - is standard input.
     """
-    from streameval._cli.read.reading import fill_from_files
-
-    _notice_repeats(files)
-    outputs.check(tables=files)
-    outputs.check_keys(task.example())
-    accumulator, skipped = fill_from_files(files, task, **reading)
-    notes = [f"Skipped {format_count(skipped, 'invalid row', 'invalid rows')}."] * bool(skipped)
+    if bool(labels) != (task.id is not None):
+        raise click.UsageError(
+            "--labels and --id go together: the file, and the column that joins."
+        )
+    if (reading.every is None) != (task.time is None):
+        raise click.UsageError("--time and --every go together, as in --time made_at --every 1d.")
+    task.accumulator()  # This refuses a bad setting before any file is read.
+    predicted, labelled = data_files(files), data_files(labels)
+    _notice_repeats([file.path for file in predicted])
+    outputs.check(tables=[file.path for file in (*predicted, *labelled)])
+    has_periods = reading.every is not None
+    reader = FileReader(task, reading, lambda own: outputs.check_keys(own.example(), has_periods))
+    accumulator, notes = reader.fill(predicted, labelled)
+    if labels and outputs.as_json:
+        tell(notes[0])
     outputs.write(accumulator, notes)
 
 
@@ -113,7 +145,7 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
     _notice_repeats(states)
     outputs.check(states=states)
     total, notes = merge_files(states)
-    outputs.check_keys(total)
+    outputs.check_keys(total, is_history(total))
     outputs.write(total, notes)
 
 
@@ -124,9 +156,7 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
     duration("--window", "How much time the metrics cover.", "1h"),
     duration("--step", "How the window moves; for an hour, by default 1m."),
     duration("--delay", "How far it trails, for labels to arrive.", "0s", allow_zero=True),
-    click.option("--time", metavar="COLUMN", help="Epoch seconds or ISO 8601; else the clock."),
     click.option("--replay", is_flag=True, help="Go by the latest --time, not by the clock."),
-    click.option("--id", metavar="COLUMN", help="Join predictions and labels that come apart."),
     duration("--max-wait", "For an event's other half; by default --window plus --delay."),
     click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve /metrics."),
     click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to serve it."),
@@ -144,6 +174,10 @@ def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> No
     """
     from streameval._cli.monitor.loop import Monitor
 
+    if settings.max_wait is not None and task.id is None:
+        raise click.UsageError("--max-wait needs --id, the column that joins the events.")
+    if settings.replay and task.time is None:
+        raise click.UsageError("--replay needs --time, the column with the events' times.")
     if exact and task.max_bins is not None:
         raise click.UsageError("--exact and --max-bins contradict each other. Leave one out.")
     if not exact and task.max_bins is None and task.pred is None:

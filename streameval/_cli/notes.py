@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from streameval._cli.read.names import listed
@@ -11,9 +12,10 @@ from streameval._monitoring.matching import JoinStats
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.layout import format_count, format_share
 from streameval._reports.matrix import ConfusionReport
+from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 
-_NOISE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u2018-\u201f'\"`]+|\.$")
+_NOISE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u2018-\u201f'\"`]+|\.$|^0+(?=\d+$)")
 
 
 def window_note(window: TimeWindow, now: int | None) -> str:
@@ -36,9 +38,13 @@ def join_note(stats: JoinStats) -> str:
 def lookalike_notes(report: Any) -> list[str]:
     """Names that are probably one, spelled in two ways. They stay apart, as that can be meant."""
     if isinstance(report, SlicedReport):
-        is_found = isinstance(report.other, ConfusionReport)
-        return _note("slices", report) + (lookalike_notes(report.overall) if is_found else [])
-    return _note("classes", report.classes) if isinstance(report, ConfusionReport) else []
+        columns = zip(*report, strict=True) if report._columns else [report]
+        notes = [note for keys in columns for note in _note("slices", dict.fromkeys(keys))]
+        is_found = isinstance(getattr(report.other, "model", report.other), ConfusionReport)
+        return notes + (lookalike_notes(report.overall) if is_found else [])
+    models = report._reports if isinstance(report, PairedReport) else [report]
+    found = [model.classes for model in models if isinstance(model, ConfusionReport)]
+    return _note("classes", dict.fromkeys(chain(*found)))
 
 
 def _note(noun: str, names: Iterable[object]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from streameval._cli.outputs import Outputs
+from streameval._cli.read.time_cells import UNITS
 from streameval._cli.requirements import Requirement
 from streameval._cli.task import Task
 from streameval._inputs.settings import MIN_BINS
@@ -61,19 +62,35 @@ def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
 task_options = grouped(
     "task",
     Task,
-    _column("--label", "The true labels.", default="label"),
-    _column("--score", "The scores; by default 'score'. Repeat it for each class.", multiple=True),
+    _column(
+        "--label",
+        "The true labels. Repeat it and --score for a multilabel task.",
+        default=["label"],
+        multiple=True,
+    ),
+    _column(
+        "--score",
+        "The scores; by default 'score'. Repeat it, or give a list, for each class.",
+        multiple=True,
+    ),
     _column("--pred", "Predicted labels, instead of scores."),
+    _column("--baseline", "Another model's scores or labels, to compare with.", multiple=True),
     click.option(
         "--class",
         "classes",
         multiple=True,
         metavar="LABEL",
-        help="Each --score column's class, if that is not its name.",
+        help="The class of each --score column, or of each entry of a list.",
     ),
     _column("--weight", "The rows' weights."),
-    _column("--by", "Report each value of this column too."),
+    _column("--by", "Report each value of this column too. Repeat it to combine.", multiple=True),
+    _column("--id", "Joins predictions with labels that come apart from them."),
+    _column("--time", "The rows' times, as epoch numbers or ISO 8601."),
+    click.option(
+        "--time-unit", type=click.Choice(list(UNITS)), help="Of epoch numbers; by default s."
+    ),
     click.option("--pos-label", metavar="LABEL", help="The positive label, if not 1 or true."),
+    click.option("--rest", is_flag=True, help="All labels but --pos-label are negative."),
     click.option("--threshold", type=float, help="The least positive score; by default 0.5."),
     click.option("--logits", is_flag=True, help="The scores are logits; the threshold is then 0."),
     click.option(
@@ -89,7 +106,9 @@ task_options = grouped(
         metavar="N",
         help="Further values of --by are reported together.",
     ),
-    click.option("--keep-na", is_flag=True, help="Labels such as NA and null are classes."),
+    click.option(
+        "--keep-na", is_flag=True, help="NA and null are classes, and a missing key is a slice."
+    ),
 )
 
 output_options = grouped(
@@ -98,6 +117,7 @@ output_options = grouped(
     click.option("--json", "as_json", is_flag=True, help="Print only the values, as JSON."),
     click.option("--save", type=OUTPUT_FILE, help="Write the state, for merge."),
     click.option("--html", type=OUTPUT_FILE, help="Write a page with tables and plots."),
+    click.option("--csv", type=OUTPUT_FILE, help="Write the values as a tidy table."),
     click.option(
         "--require",
         type=Requirement.parse,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +13,11 @@ import click
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.notes import lookalike_notes
 from streameval._cli.pages import pages_of
+from streameval._cli.periods import period_pages, period_values, periods_of
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.requirements import Requirement
+from streameval._cli.tidy import tidy_table
+from streameval._reports.table import all_values, fit_for_json
 from streameval._saving.archive import write_atomically
 
 _NO_LOGITS = "Every score lies within [0, 1]. Leave out --logits if they are probabilities."
@@ -52,40 +56,59 @@ class Outputs:
     as_json: bool
     save: str | None
     html: str | None
+    csv: str | None
     require: Sequence[Requirement]
 
     def check(self, tables: Sequence[str] = (), states: Sequence[str] = ()) -> None:
         """A state may be replaced by a state."""
         if self.save is not None:
             require_writable("--save", self.save, tables)
-        if self.html is not None:
-            require_writable("--html", self.html, [*tables, *states, *filter(None, [self.save])])
+        taken = [*tables, *states, *filter(None, [self.save])]
+        for option, path in (("--html", self.html), ("--csv", self.csv)):
+            if path is not None:
+                require_writable(option, path, taken)
+                taken.append(path)
 
-    def check_keys(self, example: Any) -> None:
+    def check_keys(self, example: Any, has_periods: bool = False) -> None:
         """Against the report of any accumulator of the same kind that has a class."""
         values = report_of(example)[0].to_dict() if self.require else {}
         for requirement in self.require:
-            requirement.require_known(values)
+            requirement.require_known(values, has_periods)
 
     def write(self, accumulator: Any, notes: Sequence[str] = ()) -> None:
         """`notes` say what the report alone would hide."""
         if self.save is not None:
             accumulator.save(self.save)
-        report, warned = report_of(accumulator)
+        (report, warned), periods = report_of(accumulator), periods_of(accumulator)
         warned += lookalike_notes(report)
         for note in warned:
             tell(note)
-        pages = pages_of(report) if self.html is not None or not self.as_json else []
+        has_pages = self.html is not None or not self.as_json
+        pages = [*pages_of(report), *period_pages(periods)] if has_pages else []
         if self.html is not None:
             from streameval._cli.html_page import html_page  # matplotlib is slow to import.
 
             write_atomically(self.html, html_page(report, pages, [*notes, *warned]).encode())
-        values = report.to_dict() if self.as_json or self.require else {}
-        if self.as_json:
-            click.echo(json.dumps(values, indent=2))
-        else:
-            click.echo("\n\n".join([*(page.as_text() for page in pages), *notes]))
-        failures = [failure for each in self.require if (failure := each.failure(values))]
+        if self.csv is not None:
+            write_atomically(self.csv, tidy_table(report, periods))
+        values = all_values(report) if self.as_json or self.require else {}
+        if self.as_json or any(each.key.startswith("period/") for each in self.require):
+            values |= period_values(periods)
+        failures = [failure for each in self.require for failure in each.failures(values)]
+        try:
+            if self.as_json:
+                click.echo(json.dumps(fit_for_json(values), indent=2))
+            else:
+                click.echo("\n\n".join([*(page.as_text() for page in pages), *notes]))
+        except BrokenPipeError:
+            if not failures:  # A failed gate is still told, and decides the exit status.
+                raise
+            stop_writing()
         if failures:
             tell("\n".join(failures))
             raise SystemExit(1)
+
+
+def stop_writing() -> None:
+    """Once the reader of standard output has gone, Python's last flush must not fail as well."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

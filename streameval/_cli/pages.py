@@ -1,13 +1,16 @@
 """The tables that the command shows of a report, as text or as HTML."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
+from streameval._reports.binary import BinaryReport
 from streameval._reports.classes import MOST_ROWS
+from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Grid, Page, format_name, format_share
-from streameval._reports.paired import PairedReport
+from streameval._reports.paired import DIFFERENCE_HEADINGS, PairedReport
 from streameval._reports.sliced import SlicedReport, shown_keys
-from streameval._reports.table import keys_of_view
+from streameval._reports.table import keys_of_view, value_at
 
 _WITH_INTERVALS = ("roc_auc", "accuracy", "precision", "recall", "specificity")
 
@@ -22,17 +25,57 @@ def pages_of(report: Any) -> list[Page]:
         ]
     if isinstance(report, SlicedReport):
         slices = {key: report[key] for key in shown_keys(report)}
-        has_intervals = slices and not _is_weighted(report) and _offered(report.other)
+        has_intervals = slices and not is_weighted(report) and _offered(report.other)
         grids = [_intervals("slice", slices)] if has_intervals else []
         return [report._page(), *_interval_page(grids), *_titled("Overall", report.overall)]
     page = report._page()
-    if _is_weighted(report) or not report.n:
+    if is_weighted(report) or not report.n:
         return [page]
     rows = [[m, format_share(getattr(report, m)), _interval(report, m)] for m in _offered(report)]
     grids = [[["metric", "value", "interval"], *rows]]
     if 0 < len(classes := getattr(report, "per_class", {})) <= MOST_ROWS:
         grids.append(_intervals("class", classes))
     return [page, *_interval_page(grids)]
+
+
+def _main_metrics(report: Any) -> list[str]:
+    """The few that stand for a report in a table of many."""
+    if isinstance(report, BinaryReport):
+        return [key for key in ("roc_auc", "precision", "recall") if key in keys_of_view(report)]
+    return ["accuracy", "macro/f1"]
+
+
+def main_intervals(report: Any) -> dict[str, tuple[float, float]]:
+    """By their keys, for those that have one."""
+    if is_weighted(report):
+        return {}
+    if isinstance(report, PairedReport):
+        return {f"difference/{key}": report.difference(key)[1:3] for key in report._main_metrics}
+    intervals: dict[str, tuple[float, float]] = {}
+    for key in _main_metrics(report):
+        with suppress(NoInterval):
+            intervals[key] = report.interval(key)
+    return intervals
+
+
+def main_headings(report: Any) -> list[str]:
+    if isinstance(report, PairedReport):
+        return [f"{report._main_metrics[0]}: {DIFFERENCE_HEADINGS[0]}", *DIFFERENCE_HEADINGS[1:]]
+    return [heading for key in _main_metrics(report) for heading in (key, "interval")]
+
+
+def main_cells(report: Any) -> list[str]:
+    """The cells under `main_headings`."""
+    if isinstance(report, PairedReport):
+        return report._row(report._main_metrics[0])
+    cells: list[str] = []
+    intervals = main_intervals(report)
+    for key in _main_metrics(report):
+        interval = _format_interval(*intervals[key]) if key in intervals else ""
+        cells += format_share(value_at(report, key)), interval
+    if isinstance(report, BinaryReport):
+        report._forget_table()
+    return cells
 
 
 def _titled(name: str, report: Any) -> list[Page]:
@@ -44,7 +87,7 @@ def _offered(view: Any) -> list[str]:
     return [key for key in _WITH_INTERVALS if key in keys_of_view(view)]
 
 
-def _is_weighted(report: Any) -> bool:
+def is_weighted(report: Any) -> bool:
     return isinstance(report.total_weight, float)
 
 
@@ -60,5 +103,8 @@ def _intervals(noun: str, views: Any) -> Grid:
 
 
 def _interval(view: Any, metric: str) -> str:
-    low, high = view.interval(metric)
+    return _format_interval(*view.interval(metric))
+
+
+def _format_interval(low: float, high: float) -> str:
     return "undefined" if math.isnan(low) else f"{format_share(low)} to {format_share(high)}"

@@ -1,6 +1,8 @@
 """What can be wrong with the input, and how the user is told."""
 
+import os
 import sys
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import click
@@ -40,6 +42,7 @@ class Problem(NamedTuple):
 
 
 EMPTY = "the cell is empty or absent. Fill it in."
+NESTED = "it holds a list or an object. Name a value inside it, as in COLUMN.key or COLUMN[0]."
 NO_NUMBER = "it is no finite number. Correct it."
 BAD_WEIGHT = f"a weight must be a number from 0 to {MAX_WEIGHT}. Correct it."
 
@@ -52,6 +55,10 @@ def path_text(path: str) -> str:
 def standard_input() -> Any:
     if sys.stdin is None:
         raise InputError("standard input is closed. Pipe the rows in.")
+    if os.name == "posix":
+        # A read from a non-blocking pipe that is empty for a moment would pass for its end.
+        with suppress(OSError):  # Not every stream has a descriptor.
+            os.set_blocking(sys.stdin.fileno(), True)
     return sys.stdin
 
 

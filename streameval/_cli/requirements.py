@@ -21,7 +21,8 @@ _COMPARISONS = {
 }
 _FORM = re.compile(r"\s*(.+?)\s*(>=|<=|==|>|<)\s*([^<>=]+)", re.DOTALL)
 # The user's own names, which come and go with the data.
-_NAMES = re.compile(r"(?:^|(?<=/))(slice|class)/[^/]*/")
+_NAMES = re.compile(r"(?:^|(?<=/))(slice|class|period)/[^/]*/")
+_PERIOD = re.compile(r"((?:period/[^/]*/)?)(.*)", re.DOTALL)
 
 
 class Requirement(NamedTuple):
@@ -40,35 +41,52 @@ class Requirement(NamedTuple):
         raise ValueError(f"{shown(text)} must look like 'roc_auc>=0.8', in quotes for the shell.")
 
     def _key_in(self, values: Mapping[str, object]) -> str:
-        """With slices, a plain key means all rows."""
-        is_overall = "overall/n" in values and not self.key.startswith(
-            ("slice/", "overall/", "other/")
-        )
-        return f"overall/{self.key}" if is_overall and self.key not in values else self.key
+        """With slices, a plain key means all rows, of the whole or of a period."""
+        period, key = _PERIOD.fullmatch(self.key).groups()  # type: ignore[union-attr]
+        is_plain = not key.startswith(("slice/", "overall/", "other/")) and key not in values
+        return f"{period}overall/{key}" if is_plain and "overall/n" in values else self.key
 
-    def require_known(self, values: Mapping[str, object]) -> None:
-        """Tells a misspelt key from that of a slice or class with no rows."""
+    def require_known(self, values: Mapping[str, object], has_periods: bool) -> None:
+        """Tells a misspelt key from that of a slice, class or period with no rows."""
         known = {_NAMES.sub(r"\1/NAME/", key) for key in values}
         known |= {key.replace("overall/", "slice/NAME/", 1) for key in known}
+        if has_periods:
+            ends = ("", "/low", "/high")
+            known |= {f"period/NAME/{key}{end}" for key in known for end in ends}
         key = _NAMES.sub(r"\1/NAME/", self._key_in(values))
         if key not in known:
             hint = "".join(f" Did you mean {near}?" for near in get_close_matches(key, known, 1))
             raise click.UsageError(f"--require: {shown(self.key)} is no key of --json.{hint}")
 
-    def failure(self, values: Mapping[str, float | None]) -> str | None:
-        """An estimate passes only if all values within its bounds do."""
+    def failures(self, values: Mapping[str, float]) -> list[str]:
+        """A `*` in place of a name stands for every slice, class or period."""
         key = self._key_in(values)
-        stated = f"Failed: {path_text(self.key)}{self.comparison}{self.limit:.15g}"
-        if (value := values.get(key)) is None:
-            return f"{stated}, since it is undefined or infinite."
-        ends = [values.get(f"{key}_bounds/{end}") for end in ("low", "high")]
-        holds = [
-            _COMPARISONS[self.comparison](v, self.limit) for v in (value, *ends) if v is not None
-        ]
+        if "*" not in key.split("/"):
+            return self._failure(self.key, key, values)
+        pattern = re.compile(
+            "/".join("[^/]*" if s == "*" else re.escape(s) for s in key.split("/"))
+        )
+        keys = list(filter(pattern.fullmatch, values))
+        failures = [failure for own in keys for failure in self._failure(own, own, values)]
+        if not keys:
+            failures.append(f"{self._stated(self.key)}, since there is no such value.")
+        if "slice/*/" in key and values.get("other/n"):
+            reason = "some rows have no slice of their own. Raise --max-slices."
+            failures.append(f"{self._stated(self.key)}, since {reason}")
+        return failures
+
+    def _stated(self, key: str) -> str:
+        return f"Failed: {path_text(key)}{self.comparison}{self.limit:.15g}"
+
+    def _failure(self, name: str, key: str, values: Mapping[str, float]) -> list[str]:
+        """An estimate passes only if all values within its bounds do."""
+        stated = self._stated(name)
+        if not math.isfinite(value := values.get(key, math.nan)):
+            return [f"{stated}, since it is undefined or infinite."]
+        low, high = (values.get(f"{key}_bounds/{end}", value) for end in ("low", "high"))
+        holds = [_COMPARISONS[self.comparison](each, self.limit) for each in (value, low, high)]
         if all(holds):
-            return None
+            return []
         if any(holds):
-            return (
-                f"{stated}, since it is only known to be {ends[0]} to {ends[1]}. Raise --max-bins."
-            )
-        return f"{stated}, since it is {value}."
+            return [f"{stated}, since it is only known to be {low} to {high}. Raise --max-bins."]
+        return [f"{stated}, since it is {value}."]

@@ -1,7 +1,7 @@
 """What the options say about the columns, and the accumulator that they ask for."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -9,28 +9,36 @@ import click
 from streameval._accumulators.binary import BinaryMetrics
 from streameval._accumulators.confusion import ConfusionMatrix
 from streameval._accumulators.multiclass import MulticlassMetrics
+from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._cli.read.labels import (
     DeclaredClasses,
     FoundClasses,
     LabelRule,
+    Marks,
     TwoLabels,
     parse_label,
 )
 from streameval._inputs.labels import Label
+from streameval._monitoring.paired import Paired
 from streameval._monitoring.sliced import Sliced
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Task:
     """The fields are the options of the same names."""
 
-    label: str
+    label: Sequence[str]
     score: Sequence[str]
     pred: str | None
+    baseline: Sequence[str]
     classes: Sequence[str]
     weight: str | None
-    by: str | None
+    by: Sequence[str]
+    id: str | None
+    time: str | None
+    time_unit: str | None
     pos_label: str | None
+    rest: bool
     threshold: float | None
     logits: bool
     max_bins: int | None
@@ -38,41 +46,76 @@ class Task:
     keep_na: bool
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "by", tuple(dict.fromkeys(self.by)))
         given = {
             "--pos-label": self.pos_label is not None,
+            "--rest": self.rest,
             "--threshold": self.threshold is not None,
             "--class": bool(self.classes),
             "--score": bool(self.score),
             "--logits": self.logits,
             "--max-bins": self.max_bins is not None,
+            "--baseline": bool(self.baseline),
         }
-        meaningless, reason = ["--class"], "one --score"
+        meaningless, reason, remedy = ["--class"], "one --score", "Leave it out."
         if self.pred is not None:
-            meaningless, reason = list(given), "--pred"
+            meaningless, reason = list(given)[:-1], "--pred"
+        elif self.is_multilabel:
+            meaningless, reason = ["--class", "--baseline"], "several --label columns"
         elif self.is_multiclass:
-            meaningless, reason = ["--pos-label", "--threshold"], "several --score columns"
+            meaningless, reason = ["--pos-label", "--rest", "--threshold"], "a score for each class"
+            if self.has_lists:
+                remedy = f"Leave it out, or pick one score, as in --score '{self.outputs[0]}[1]'."
         for option in filter(given.get, meaningless):
-            raise click.UsageError(f"{option} has no meaning with {reason}. Leave it out.")
-        if self.classes and len(self.classes) != len(self.score):
+            raise click.UsageError(f"{option} has no meaning with {reason}. {remedy}")
+        if self.classes and not self.has_lists and len(self.classes) != len(self.score):
             raise click.UsageError("Give one --class for each --score, in the same order.")
-        if len(set(self.outputs) | {self.label}) <= len(self.outputs):
+        if self.baseline and len(self.baseline) != len(self.outputs):
+            raise click.UsageError("Give one --baseline for each --score or --pred, in that order.")
+        if len({*self.outputs, *self.labels}) < len(self.outputs) + len(self.labels):
             raise click.UsageError("--label, --score and --pred must name different columns.")
+        if self.rest and self.pos_label is None:
+            raise click.UsageError("--rest needs --pos-label, the class that stands against it.")
+        if self.time_unit is not None and self.time is None:
+            raise click.UsageError("--time-unit needs --time, the column with the rows' times.")
+
+    @property
+    def is_multilabel(self) -> bool:
+        return len(self.label) == len(self.score) > 1
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether one cell has the scores of all classes."""
+        return self.pred is None and len(self.outputs) == 1 and len(self.classes) > 1
+
+    @property
+    def may_have_lists(self) -> bool:
+        return self.pred is None and len(self.outputs) == 1 and not self.classes
+
+    def with_classes(self, classes: Sequence[str]) -> "Task":
+        """The task, given the classes that its first cell has scores for."""
+        return dataclasses.replace(self, classes=classes) if len(classes) > 1 else self
 
     @property
     def is_multiclass(self) -> bool:
-        return len(self.score) > 1
+        return self.has_lists or (len(self.score) > 1 and not self.is_multilabel)
 
     @property
-    def scores(self) -> Sequence[str]:
-        return () if self.pred is not None else self.score or ("score",)
+    def labels(self) -> Sequence[str]:
+        return self.label if self.is_multilabel else self.label[-1:]
 
     @property
     def outputs(self) -> Sequence[str]:
-        return self.scores if self.pred is None else (self.pred,)
+        return (self.score or ("score",)) if self.pred is None else (self.pred,)
 
-    @property
-    def columns(self) -> list[str]:
-        named = (self.label, *self.outputs, self.weight, self.by)
+    def columns(self, with_labels: bool = True, with_predictions: bool = True) -> list[str]:
+        """Those of whole rows, or of one half of them."""
+        others = (*self.outputs, *self.baseline, self.weight, *self.by, self.time)
+        named = (
+            *(self.labels if with_labels else ()),
+            *(others if with_predictions else ()),
+            self.id,
+        )
         return [name for name in dict.fromkeys(named) if name is not None]
 
     @property
@@ -82,27 +125,31 @@ class Task:
     def _class_names(self) -> Sequence[Label]:
         given = self.classes or self.score
         labels = list(map(parse_label, given))
-        return labels if all(isinstance(label, int) for label in labels) else given
+        are_numbers = all(isinstance(label, int) for label in labels)
+        return labels if are_numbers and len(set(labels)) == len(labels) else given
 
     def _positive(self) -> Label | None:
-        return None if self.pos_label is None else parse_label(self.pos_label)
+        return None if self.pos_label is None else parse_label(self.pos_label, keeps_codes=True)
 
     def accumulator(self) -> Any:
         ranking: dict[str, Any] = {"logits": self.logits, "max_bins": self.max_bins}
         metrics: Any
         if self.pred is not None:
             metrics = ConfusionMatrix()
+        elif self.is_multilabel:
+            metrics = MultilabelMetrics(self.labels, threshold=self.threshold, **ranking)
         elif self.is_multiclass:
             metrics = MulticlassMetrics(self._class_names(), **ranking)
         else:
             metrics = BinaryMetrics(threshold=self.threshold, pos_label=self._positive(), **ranking)
-        return metrics if self.by is None else Sliced(metrics, self.max_slices)
+        metrics = Paired(metrics) if self.baseline else metrics
+        return Sliced(metrics, self.max_slices) if self.by else metrics
 
     def example(self) -> Any:
         """An accumulator whose report has every kind of key."""
         accumulator = self.accumulator()
         if self.pred is not None:
-            accumulator.update(0, 0, **({} if self.by is None else {"key": ""}))
+            accumulator.update(0, 0, **dict.fromkeys(accumulator._codec.keywords, 0))
         return accumulator
 
     def label_rule(self) -> LabelRule:
@@ -110,4 +157,6 @@ class Task:
             return FoundClasses(self.keep_na)
         if self.is_multiclass:
             return DeclaredClasses(self._class_names())
-        return TwoLabels(self._positive(), self.keep_na)
+        return (Marks if self.is_multilabel else TwoLabels)(
+            self._positive(), self.rest, self.keep_na
+        )

@@ -1,6 +1,6 @@
 """Slices' keys and events' ids. Each is text or a number, and the two are never mixed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -16,14 +16,68 @@ _NUMPY_NAMES = frozenset({np.str_, np.int64, np.int32})
 
 def read_keys(key: Any, rows: Column, known: KnownLabels) -> tuple[Coded, KnownLabels]:
     """The key of each row that counts."""
-    coded = _code_plain_keys(key, known.least_key) if rows.positions is None else None
-    if coded is None or coded.codes.shape != rows.shape_of_rows:
-        column = Column.read("key", key).spread_over(rows)
-        coded = Coded.of(read_names(column, "key", known.least_key))
+    example = known.least_key
+    if isinstance(key, Mapping) or type(example) is tuple:
+        coded = _read_columns(key, rows, example)
+    else:
+        coded = _read_column("key", key, rows, example)
     if coded.names:
-        earlier = [] if known.least_key is None else [known.least_key]
-        known = known._replace(least_key=min([*coded.names, *earlier]))
-    return Coded(coded.codes.repeat(rows.rows), coded.names) if len(coded) == 1 else coded, known
+        known = known._replace(least_key=min([*coded.names, *[example] * (example is not None)]))
+    return coded, known
+
+
+def _read_column(name: str, key: Any, rows: Column, example: Label | None) -> Coded:
+    coded = _code_plain_keys(key, example) if rows.positions is None else None
+    if coded is None or coded.codes.shape != rows.shape_of_rows:
+        coded = Coded.of(read_names(Column.read(name, key).spread_over(rows), "key", example))
+    return Coded(coded.codes.repeat(rows.rows), coded.names) if len(coded) == 1 else coded
+
+
+def _read_columns(key: Any, rows: Column, example: Any) -> Coded:
+    """Each key is a tuple of (column, value) pairs, so that a state knows its columns' names."""
+    if isinstance(key, Mapping) and not (key and all(isinstance(name, str) for name in key)):
+        raise TypeError(f"key is {shown(key)}: it must map the names of columns to their values.")
+    examples = dict(example) if type(example) is tuple else {}
+    if example is not None and not (isinstance(key, Mapping) and list(key) == list(examples)):
+        earlier = f"have the columns {shown(list(examples))}" if examples else "are single values"
+        raise ValueError(
+            f"key is {shown(key)}, but earlier keys {earlier}. Give every key the same columns, in "
+            "the same order."
+        )
+    codes = np.zeros(rows.rows, np.intp)
+    keys: list[Any] = [()]
+    for name, values in key.items():
+        own = _read_column(f"key[{shown(name)}]", values, rows, examples.get(name))
+        width, codes = len(own.names), codes * len(own.names) + own.codes
+        if len(keys) * width <= 4 * len(codes):
+            is_used = np.bincount(codes) > 0
+            used, codes = is_used.nonzero()[0], (is_used.cumsum() - 1).take(codes)
+        else:
+            used, codes = np.unique(codes, return_inverse=True)
+        keys = [(*keys[at // width], (str(name), own.names[at % width])) for at in used.tolist()]
+    return Coded(codes.astype(np.min_scalar_type(len(keys))), keys)
+
+
+def as_argument(keys: Sequence[Any]) -> Any:
+    """The `key` that gives these keys, which may have been through JSON, to as many rows."""
+    if not (len(keys) and isinstance(keys[0], tuple | list | Mapping)):
+        return keys
+    try:
+        rows = list(map(dict, keys))
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"the keys are {shown(keys)}: one of several columns must be a mapping, such as "
+            "{'region': 'FR', 'version': 2}."
+        ) from None
+    if any(list(row) != list(rows[0]) for row in rows):
+        raise ValueError("the keys differ in their columns. Give them the same, in the same order.")
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def read_each_key(keys: Sequence[Any]) -> list[Any]:
+    """Keys that were listed or saved, and not given with rows."""
+    rows = Column.of("keys", np.empty(len(keys)))
+    return read_keys(as_argument(keys), rows, KnownLabels())[0].tolist()
 
 
 def _code_plain_keys(value: Any, example: Label | None) -> Coded | None:
@@ -59,7 +113,10 @@ def read_names(column: Column, noun: str, example: Label | None) -> Sequence[Lab
 def read_listed_keys(keys: Any) -> tuple[Label, ...]:
     if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
         raise TypeError(f"keys is {shown(keys)}: it must be a list of keys, such as ['FR', 'US'].")
-    return read_listed_names("keys", keys, "key")
+    listed = list(keys)
+    if as_argument(listed) is listed:
+        return read_listed_names("keys", listed, "key")
+    return tuple(sorted(set(read_each_key(listed))))
 
 
 def read_listed_names(name: str, values: Iterable[Any], noun: str) -> tuple[Label, ...]:
@@ -78,5 +135,7 @@ def plain_name(value: Any, example: Label | None) -> Any:
 
 def plain_key(value: Any, least: Any) -> Label | None:
     """As `plain_name`, but only for a value that leaves the smallest one so far as it is."""
+    if type(least) is tuple:
+        return None
     name = value if type(value) is type(least) is not float else plain_name(value, least)
     return None if name is None or name < least else name

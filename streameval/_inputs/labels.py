@@ -23,7 +23,7 @@ class KnownLabels(NamedTuple):
 
     negative: Label | None = None  # A binary task learns its negative label from the rows.
     least_class: Label | None = None  # Only classes that were not declared need an example.
-    least_key: Label | None = None
+    least_key: Any = None  # A key of several columns is a tuple of (column, value) pairs.
 
 
 def to_label(value: object) -> Label | None:
@@ -53,7 +53,14 @@ def read_label_setting(name: str, value: object) -> Label | None:
     return label
 
 
-def mixing_problem(label: Label, example: Label, noun: str = "class") -> str | None:
+def mixing_problem(label: Any, example: Any, noun: str = "class") -> str | None:
+    if type(label) is tuple or type(example) is tuple:
+        own, theirs = (list(dict(key)) if type(key) is tuple else None for key in (label, example))
+        if own != theirs:
+            others = "is a single value" if theirs is None else f"has the columns {shown(theirs)}"
+            return f"another key {others}. Give every key the same columns, in the same order."
+        values = zip(dict(label).values(), dict(example).values(), strict=True)
+        return next(filter(None, (mixing_problem(*pair, noun) for pair in values)), None)
     if isinstance(label, str) == isinstance(example, str):
         return None
     return (

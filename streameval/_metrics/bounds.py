@@ -48,7 +48,7 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
     return _widened(low, high, table.weighted, rows)
 
 
-def bounds_by_order(table: ScoreTable, metric: Callable[[ScoreTable], float]) -> Bounds:
+def bounds_by_order(table: ScoreTable, metric: Callable[[ScoreTable], float], rows: int) -> Bounds:
     """The range of a metric of the ROC curve, from all positives first in each bin to all last."""
     scores, is_mixed = table.scores.repeat(2), table.is_mixed
 
@@ -61,7 +61,13 @@ def bounds_by_order(table: ScoreTable, metric: Callable[[ScoreTable], float]) ->
         return ScoreTable(scores, scores, positives, negatives)
 
     values = [metric(each) for each in (table, ordered(True), ordered(False))]
-    return Bounds(min(values), max(values))
+    return _widened(min(values), max(values), table.weighted, rows)
+
+
+def loss_bounds(least: float, most: float, terms: int) -> Bounds:
+    """Moves the ends of a sum of that many losses outward by more than rounding can have."""
+    slack = rounding_error(16 + terms)
+    return Bounds(least * (1 - slack), most * (1 + slack))
 
 
 def mean_bounds(classes: Sequence[Bounds], weights: Sequence[float], rows: int) -> Bounds:

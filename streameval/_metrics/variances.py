@@ -6,7 +6,7 @@ subtracted first, which is all that pairing takes.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from streameval._state.counts import ClassCounts, Masses
 from streameval._state.joint import JointScores, cell_starts, dense_ranks
 from streameval._state.pairs import weighted_mean
 from streameval._state.sorting import Indices
-from streameval._state.table import ScoreTable
+from streameval._state.table import ScoreTable, stretches
 from streameval._state.threads import map_threaded
 
 RESAMPLES = 400
@@ -32,18 +32,42 @@ class Influences(NamedTuple):
 
 
 def auc_influences(table: ScoreTable, auc: float) -> Influences:
-    """DeLong's placements: the share of a row's pairs in the right order, less the AUC."""
+    return Influences(*map(np.concatenate, zip(*_placements(table, auc), strict=True)))
 
-    def share_below(rivals: Masses) -> Floats:
-        shares: Floats = rivals.cumsum(dtype=np.float64)
-        total = shares[-1]
-        shares -= rivals / 2
-        shares /= total
-        return shares
 
-    with np.errstate(all="ignore"):
-        wins, losses = share_below(table.negatives), share_below(table.positives)
-    return Influences(np.subtract(wins, auc, out=wins), np.subtract(1 - auc, losses, out=losses))
+def _placements(table: ScoreTable, auc: float) -> Iterator[Influences]:
+    """DeLong's, stretch by stretch: the share of a row's pairs in the right order, less the AUC."""
+
+    def shares_below(rivals: Masses) -> Iterator[Floats]:
+        total, passed = rivals.sum(), 0.0
+        for stretch in stretches(max(len(rivals), 1)):
+            shares: Floats = rivals[stretch].cumsum().astype(np.float64)
+            shares += passed
+            passed = shares[-1] if len(shares) else passed
+            with np.errstate(all="ignore"):
+                shares -= rivals[stretch] / 2
+                shares /= total
+            yield shares
+
+    for wins, losses in zip(*map(shares_below, (table.negatives, table.positives)), strict=True):
+        yield Influences(np.subtract(wins, auc, out=wins), np.subtract(1 - auc, losses, out=losses))
+
+
+def auc_variance(table: ScoreTable, auc: float) -> float:
+    """As `ranking_variance`, but it never holds more influences than fit the processor's cache."""
+    totals = [masses.sum().item() for masses in table[2:]]
+    if min(totals) <= 1:
+        return math.nan
+    variance = 0.0
+    with np.errstate(under="ignore"):
+        for stretch, both in zip(
+            stretches(len(table.scores)), _placements(table, auc), strict=True
+        ):
+            for own, masses, total in zip(both, table[2:], totals, strict=True):
+                own *= own
+                own *= masses[stretch] / total
+                variance += float(own.sum()) / (total - 1)
+    return variance
 
 
 def average_precision_influences(table: ScoreTable, mean: float) -> Influences:

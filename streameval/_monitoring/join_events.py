@@ -13,7 +13,7 @@ import numpy as np
 from streameval._accumulators.aggregator import Aggregator, Keywords, Task
 from streameval._accumulators.base import NO_KEYWORDS
 from streameval._inputs.column import Column
-from streameval._inputs.keys import plain_key, plain_name, read_keys, read_names
+from streameval._inputs.keys import as_argument, plain_key, plain_name, read_keys, read_names
 from streameval._inputs.labels import KnownLabels, Label, to_label
 from streameval._inputs.numbers import read_weights
 from streameval._inputs.times import CheckedTimes, event_time, read_row_times
@@ -95,6 +95,8 @@ def as_update(
         time, _, _, score, weight, key = zip(*(match[0] for match in matches), strict=True)
         y = [match[1][3] for match in matches]
         weight = [1 if w is None else w for w in weight] if set(weight) != {None} else None
+    if "key" in fed.keywords:
+        key = as_argument(key) if len(matches) > 1 else dict(key) if type(key) is tuple else key
     columns = {"key": key, "time": CheckedTimes(time)}
     if fed.baseline_task:
         score, baseline = score if len(matches) == 1 else zip(*score, strict=True)

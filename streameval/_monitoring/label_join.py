@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
+from streameval._accumulators.aggregator import Rename
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of
@@ -19,7 +20,7 @@ from streameval._inputs.times import (
     to_seconds,
 )
 from streameval._monitoring.join_events import JoinEvents, as_update, read_labels, read_predictions
-from streameval._monitoring.matching import NO_TIME, JoinStats, Matcher, Matching
+from streameval._monitoring.matching import NO_TIME, Entry, JoinStats, Matcher, Matching
 from streameval._monitoring.saved_matching import decode_matching, encode_matching
 from streameval._monitoring.time_window import TimeWindow
 from streameval._monitoring.wrapper import JOIN, Nesting
@@ -53,6 +54,21 @@ class Joining(Nesting[JoinState]):
             and all(map(same_encoding, parts, other_parts))
             and self.inner.same(state.fed.state, other.fed.state)
         )
+
+    def renamed(self, state: JoinState, rename: Rename) -> JoinState:
+        def each(entry: Entry) -> Entry:
+            """An entry's fourth field is its label, its prediction, or a pair of predictions."""
+            held = entry[3]
+            held = tuple(map(rename, held)) if type(held) is tuple else rename(held)
+            return (*entry[:3], held, *entry[4:])
+
+        (codec, fed, known), matching = state
+        accumulator = accumulator_of(Snapshot(codec, fed, known))
+        if known.least_class is not None:
+            accumulator._rename_classes(rename)
+        predictions, labels = (list(map(each, side)) for side in matching[2:4])
+        matching = matching._replace(predictions=predictions, labels=labels)
+        return JoinState(accumulator._snapshot(), matching)
 
     def encode(self, state: JoinState, known: KnownLabels) -> Encoded:
         fields, own = encode_matching(state.matching, self.inner)

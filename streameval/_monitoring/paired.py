@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.aggregator import Aggregator, Checked, Keywords
+from streameval._accumulators.aggregator import Aggregator, Checked, Keywords, Rename
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.binary import BinaryTask
 from streameval._accumulators.multilabel import MultilabelTask
@@ -110,6 +110,14 @@ class TwoModels(Wrapper[PairedState]):
 
     def parts(self, state: PairedState) -> Iterable[Any]:
         return state.model, state.baseline
+
+    def renamed(self, state: PairedState, rename: Rename) -> PairedState:
+        if not state.rows:
+            return state
+        joint = _keyed(_listed_outcomes(state.outcomes, self._classes), self._classes)
+        outcomes = joint._replace(keys=list(map(rename, joint.keys))).as_batch()
+        model, baseline = (self.inner.renamed(part, rename) for part in self.parts(state))
+        return PairedState(model, baseline, Lazy.of(state.outcomes.sorter, outcomes), state.scores)
 
     def warning_about(self, states: Iterable[PairedState]) -> str | None:
         """Each model's scores are judged apart, since one may be logits and the other not."""

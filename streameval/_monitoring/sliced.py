@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators.aggregator import Aggregator, Checked, Keywords
+from streameval._accumulators.aggregator import Aggregator, Checked, Keywords, Rename
 from streameval._accumulators.base import Accumulator
 from streameval._inputs import classes
 from streameval._inputs.batch import Batch, Event, join_batches
@@ -171,10 +171,18 @@ class Slices(Wrapper[SlicedState]):
         slices, other = state.states.value()
         listed = dict.fromkeys(self._sorter.pinned, self.inner.empty()) | dict(slices)
         view = SlicedReport if self.task.settings.get("ranking", True) else SlicedCountsReport
-        return view(listed, other, self.inner)
+        if type(example := next(iter(listed), None)) is not tuple:
+            return view(listed, other, self.inner)
+        by_values = {tuple(dict(key).values()): part for key, part in listed.items()}  # type: ignore[arg-type]
+        return view(by_values, other, self.inner, tuple(dict(example)))
 
     def parts(self, state: SlicedState) -> list[Any]:
         return state.states.value().all()
+
+    def renamed(self, state: SlicedState, rename: Rename) -> SlicedState:
+        slices, other = state.states.value()
+        slices = {key: self.inner.renamed(part, rename) for key, part in slices.items()}
+        return self._state_of(SliceStates(slices, self.inner.renamed(other, rename)))
 
     def compact(self, state: SlicedState, is_part: bool = False) -> None:
         state.states.compact(is_part)
@@ -222,7 +230,8 @@ class Sliced(WrapperAccumulator[SlicedReport[Report]], runs=Slices):
         template: A `Paired`, or any accumulator that is no wrapper. Its own rows are not used.
         max_slices: Rows of further keys go to the report's `other`. A hash of the keys decides
             which have slices, so a slice has all its rows, but new keys can displace it.
-        keys: These always have a slice, and count towards `max_slices`.
+        keys: These always have a slice, and count towards `max_slices`. One of several columns is
+            a mapping.
 
     Raises:
         TypeError: The template cannot go inside a `Sliced`, or `keys` is no list.

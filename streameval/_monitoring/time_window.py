@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, NamedTuple, cast
 
 import numpy as np
 
-from streameval._accumulators.aggregator import Checked, Keywords
+from streameval._accumulators.aggregator import Checked, Keywords, Rename
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._inputs.batch import Batch, Event
@@ -237,6 +237,11 @@ class Panes(Wrapper[WindowState]):
 
     def parts(self, state: WindowState) -> Iterable[Any]:
         return state.panes.values()
+
+    def renamed(self, state: WindowState, rename: Rename) -> WindowState:
+        panes = {n: self.inner.renamed(pane, rename) for n, pane in state.panes.items()}
+        aside = state.set_aside and (self.renamed(state.set_aside[0], rename), state.set_aside[1])
+        return state._replace(panes=panes, last_merge=_LastMerge(), set_aside=aside)
 
     def nbytes(self, state: WindowState) -> int:
         last_panes, merged = state.last_merge.held

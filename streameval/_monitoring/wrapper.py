@@ -11,6 +11,7 @@ from streameval._inputs.column import Column
 from streameval._inputs.labels import KnownLabels, to_label
 from streameval._reports.layout import Report
 from streameval._saving.fields import Arrays, Encoded, encode_parts, refusal_is_impossible, require
+from streameval._saving.rows import decode_names
 
 # A wrapper goes round anything of a lower level. A task is at level 0.
 PAIR, SLICES, WINDOW, JOIN = 1, 2, 3, 4
@@ -61,6 +62,9 @@ class Nesting(Codec[State]):
         is_complete = isinstance(saved, dict) and set(saved) == set(KnownLabels._fields)
         require(is_complete, "it does not say which labels it has seen")
         known = KnownLabels(**{name: to_label(value) for name, value in saved.items()})
+        if isinstance(saved["least_key"], list):
+            (key,) = decode_names([saved["least_key"]], "key")
+            known, saved = known._replace(least_key=key), saved | {"least_key": key}
         with refusal_is_impossible("labels"):
             labels = [label for label in (known.negative, known.least_class) if label is not None]
             allowed = self.task.check_lone_labels(Column.read("y", labels), KnownLabels())
@@ -124,6 +128,7 @@ class WrapperAccumulator(Accumulator[Report]):
             sample_weight: One weight for all rows, or one each. Zero leaves a row out.
             **columns: `key` for a `Sliced`, and `time` for a `TimeWindow`, which defaults to the
                 clock. Each is one value for all rows, or one for each entry of the first axis.
+                To slice by several columns, `key` maps each one's name to that.
                 `baseline` for a `Paired`.
 
         Raises:

@@ -58,6 +58,8 @@ def format_rows(rows: int, total_weight: float) -> str:
 
 def format_name(name: object) -> str:
     """A user's label, on one line and unable to steer a terminal. A long one keeps both ends."""
+    if type(name) is tuple:
+        return ", ".join(map(format_name, name))
     text = str(name)
     if not (text and text.isprintable() and text == text.strip()):
         text = repr(text)
@@ -131,7 +133,7 @@ class Printable(Frozen):
         noun, rows = self._frame_rows()
         return pandas.DataFrame(list(rows.values()), pandas.Index(list(rows), name=noun))
 
-    def _frame_rows(self) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
+    def _frame_rows(self) -> tuple[Any, Mapping[Any, Mapping[str, float]]]:
         """What the frame's rows are, and each one's values."""
         return "metric", {key: {"value": value} for key, value in self.scalars().items()}
 

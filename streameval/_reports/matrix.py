@@ -14,6 +14,7 @@ from streameval._inputs.settings import read_choice
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
+from streameval._metrics.bounds import Bounds
 from streameval._metrics.intervals import Estimate, of_share
 from streameval._metrics.probabilities import Losses
 from streameval._reports.classes import Average, ClassesReport, Part
@@ -27,7 +28,7 @@ from streameval._reports.columns import (
 from streameval._reports.intervals import MatrixIntervals
 from streameval._reports.layout import Page, format_mass, format_name
 from streameval._reports.parts import AverageReport, ClassReport
-from streameval._reports.ranking import loss_estimate
+from streameval._reports.ranking import loss_bounds, loss_estimate
 from streameval._reports.table import cached, without_ranking
 from streameval._state.columns import Columns
 from streameval._state.counts import ClassCounts, pooled, unstacked
@@ -302,6 +303,16 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAve
     def brier(self) -> float:
         """The sum of the classes' Brier scores, from 0 to 2. One sweep, on first use."""
         return sum(losses.brier for losses in self._class_losses)
+
+    @cached
+    def log_loss_bounds(self) -> Bounds:
+        """`(low, high)`, certain to contain the exact `log_loss`. One sweep of the bins."""
+        return loss_bounds(self._parts, "positives_log_loss", self.log_loss)
+
+    @cached
+    def brier_bounds(self) -> Bounds:
+        """`(low, high)`, certain to contain the exact `brier`. One sweep of the bins."""
+        return loss_bounds(self._parts, "brier", self.brier)
 
 
 @without_ranking

@@ -142,15 +142,17 @@ class PairedReport(Printable, Intervals, Generic[Report]):
             return cast(
                 Difference, model.difference(baseline, metric, level, frequency_weights=True)
             )
-        bounds, reach = Bounds(value, value), 2 if metric in SIGNED else 1
-        if metric in BOUNDED:
-            own, theirs = (getattr(report, f"{metric}_bounds") for report in self._reports)
-            bounds = Bounds(own.low - theirs.high, own.high - theirs.low)
+        bounds = self._bounds(metric) if metric in BOUNDED else Bounds(value, value)
+        reach = 2 if metric in SIGNED else 1
         if metric not in self._variances:
             variance = self._ranking_variance if metric in BOUNDED else self._counts_variance
             self._variances[metric] = variance(metric)
         rows = min(model._smallest_class, baseline._smallest_class)
         return differences.paired(value, bounds, self._variances[metric], rows, reach, level)
+
+    def _bounds(self, metric: str) -> Bounds:
+        own, theirs = (getattr(report, f"{metric}_bounds") for report in self._reports)
+        return Bounds(own.low - theirs.high, own.high - theirs.low)
 
     def _value(self, metric: str) -> float:
         """The difference itself, of a metric that can be tested."""
@@ -224,14 +226,20 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         return self.difference(metric, _CONFIDENCE)
 
     def _further_values(self) -> Mapping[str, Callable[[], float]]:
-        def part(metric: str, name: str) -> float:
-            return cast(float, getattr(self._plain_difference(metric), name))
+        def part(whole: Callable[[str], Any], metric: str, name: str) -> float:
+            return cast(float, getattr(whole(metric), name))
 
         values: dict[str, Callable[[], float]] = {}
         for metric in self._main_metrics:
             values[f"difference/{metric}"] = partial(self._value, metric)
             for name in Difference._fields[1:]:
-                values[f"difference/{metric}/{name}"] = partial(part, metric, name)
+                values[f"difference/{metric}/{name}"] = partial(
+                    part, self._plain_difference, metric, name
+                )
+            for name in Bounds._fields if metric in BOUNDED else ():
+                values[f"difference/{metric}_bounds/{name}"] = partial(
+                    part, self._bounds, metric, name
+                )
         return values
 
     def to_dict(self) -> dict[str, float | None]:

@@ -1,7 +1,7 @@
 """The results that need the sorted scores: AUCs, curves, thresholds and calibration."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from streameval._inputs.settings import (
     read_bins,
@@ -266,6 +266,27 @@ class Decisions(Ranking, Intervals):
         """The FPR at which it equals 1 - recall on the ROC curve. One sweep, on first use."""
         return ranking.equal_error_rate(self._table)
 
+    @property
+    def gini_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact `gini`."""
+        low, high = (2 * end - 1 for end in self.roc_auc_bounds)
+        return bounds.Bounds(self.gini, self.gini) if self.exact else bounds.Bounds(low, high)
+
+    @cached
+    def ks_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact `ks`. A few sweeps of the bins."""
+        return self._bounds_by_order("ks")
+
+    @cached
+    def equal_error_rate_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact rate. A few sweeps of the bins."""
+        return self._bounds_by_order("equal_error_rate")
+
+    def _bounds_by_order(self, key: str) -> bounds.Bounds:
+        if math.isnan(value := getattr(self, key)) or self.exact:
+            return bounds.Bounds(value, value)
+        return bounds.bounds_by_order(self._table, _AT_ONE_POINT[key], self._scored.rows)
+
     def gains(self, bins: int = 10) -> thresholds.Gains:
         """What flagging the highest scores gains, for ever larger shares of the rows.
 
@@ -300,15 +321,9 @@ class Decisions(Ranking, Intervals):
             return variances.auc_influences(self._table, self.roc_auc)
         return variances.average_precision_influences(self._table, self.average_precision)
 
-    def _variance(self, key: str) -> float:
-        """Of the AUC, or of the average precision."""
-        if math.isnan(getattr(self, key)):
-            return math.nan
-        return variances.ranking_variance(self._table, self._ranking_influences(key))
-
     @cached
     def _auc_variance(self) -> float:
-        return self._variance("roc_auc")
+        return variances.auc_variance(self._table, self.roc_auc)
 
     def _estimate(self, key: str, value: float) -> Estimate:
         if key in ("roc_auc", "gini"):
@@ -316,15 +331,18 @@ class Decisions(Ranking, Intervals):
             return delong if key == "roc_auc" else delong.signed()
         counts = self._scored.counts
         if key == "average_precision":
+            if math.isnan(value):
+                return intervals.UNDEFINED
+            variance = variances.ranking_variance(self._table, self._ranking_influences(key))
             ends = self.average_precision_bounds
-            return intervals.like_a_share(value, ends, self._variance(key), counts.positives)
+            return intervals.like_a_share(value, ends, variance, counts.positives)
         if key not in _AT_ONE_POINT:
             return super()._estimate(key, value)
         if (fewest := min(counts.positives, counts.negatives)) <= 1:
             return intervals.UNDEFINED
         metric, table = _AT_ONE_POINT[key], self._table
         bias, variance = variances.resampled(table, metric)
-        low, high = (value, value) if self.exact else bounds.bounds_by_order(table, metric)
+        low, high = self._bounds_by_order(key)
         # The largest of many noisy gaps is too large, so the interval of `ks` reaches lower.
         low -= max(bias, 0) if key == "ks" else 0
         return intervals.like_a_share(value, bounds.Bounds(low, high), variance, fewest)
@@ -352,6 +370,16 @@ class Calibration(Ranking, Intervals):
     def brier(self) -> float:
         """The mean of (probability - label) squared. One sweep, on first use."""
         return self._losses.brier
+
+    @cached
+    def log_loss_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact `log_loss`. One sweep of the bins."""
+        return loss_bounds([self], "log_loss", self.log_loss)
+
+    @cached
+    def brier_bounds(self) -> bounds.Bounds:
+        """`(low, high)`, certain to contain the exact `brier`. One sweep of the bins."""
+        return loss_bounds([self], "brier", self.brier)
 
     def _estimate(self, key: str, value: float) -> Estimate:
         if key not in ("log_loss", "brier"):
@@ -418,11 +446,23 @@ class Calibration(Ranking, Intervals):
         return probabilities.calibration_error(self.calibration_curve(bins, strategy))
 
 
+def loss_bounds(views: Sequence[Calibration], loss: str, value: float) -> bounds.Bounds:
+    """The bounds of a loss that is summed over the views."""
+    if math.isnan(value) or all(view.exact for view in views):
+        return bounds.Bounds(value, value)
+    least, most, _ = _moments(views, loss)
+    return bounds.loss_bounds(least, most, sum(len(view._table.scores) for view in views))
+
+
+def _moments(views: Sequence[Calibration], loss: str) -> Iterator[float]:
+    each = [probabilities.loss_moments(view._table, view._logits, loss) for view in views]
+    return map(sum, zip(*each, strict=True))
+
+
 def loss_estimate(views: Sequence[Calibration], loss: str, value: float, rows: float) -> Estimate:
     """The estimate of a mean loss, to which each row adds in just one of the views."""
     if not math.isfinite(value):
         return intervals.UNDEFINED
-    each = [probabilities.loss_moments(view._table, view._logits, loss) for view in views]
-    least, most, mean_square = map(sum, zip(*each, strict=True))
+    least, most, mean_square = _moments(views, loss)
     limit = 1 if loss == "brier" else math.inf
     return intervals.of_loss(bounds.Bounds(least, most), mean_square, rows, limit)

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol, cast
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, cast
 
-from streameval._inputs.labels import Label
+from streameval._inputs.column import shown, warn
 from streameval._inputs.settings import read_number
 from streameval._metrics import averages, bounds, intervals
 from streameval._reports.binary import BinaryReport
@@ -32,6 +33,12 @@ from streameval._reports.table import (
 )
 
 MOST_SLICES = 60
+_INCOMPLETE = (
+    "{rows} had no slice of their own, and are in other. So any slice here may lack some of its "
+    "rows. Raise max_slices to keep them all."
+)
+# This is text or a number, or with several columns a tuple of those.
+Key: TypeAlias = Any
 
 
 class Reporter(Protocol):
@@ -55,7 +62,7 @@ class _AtThreshold(NamedTuple):
         return self.inner.merge(states)
 
 
-class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
+class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
     """What `Sliced.compute()` returns: each key's report, in the keys' order.
 
     Later updates never change it.
@@ -72,20 +79,30 @@ class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
     """
 
     _CHILDREN, _NAMED = ("overall", "other"), "slice"
-    _states: Mapping[Label, Any]
+    _states: Mapping[Any, Any]
     _other: Any
     _reporter: Reporter
-    _reports: dict[Label, Any]
+    _columns: tuple[str, ...]  # If the keys are tuples, these name their entries.
+    _caveat: str  # It says so if the slices may lack some of their rows.
+    _reports: dict[Key, Any]
 
-    def __init__(self, states: Mapping[Label, Any], other: Any, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        states: Mapping[Any, Any],
+        other: Any,
+        reporter: Reporter,
+        columns: tuple[str, ...] = (),
+        caveat: str = "",
+    ) -> None:
         self.__dict__.update(_states=states, _other=other, _reporter=reporter, _reports={})
+        self.__dict__.update(_columns=columns, _caveat=caveat)
 
-    def __getitem__(self, key: Label) -> Report:
+    def __getitem__(self, key: Key) -> Report:
         if key not in self._reports:
             self._reports[key] = self._reporter.report(self._states[key])
         return cast(Report, self._reports[key])
 
-    def __iter__(self) -> Iterator[Label]:
+    def __iter__(self) -> Iterator[Key]:
         return iter(sorted(self._states))
 
     def __len__(self) -> int:
@@ -176,7 +193,56 @@ class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
                 "move. Call at() on a binary report inside one."
             )
         moved = read_number("threshold", threshold, allow_infinite=True)
-        return SlicedReport(self._states, self._other, _AtThreshold(self._reporter, moved))
+        return SlicedReport(
+            self._states,
+            self._other,
+            _AtThreshold(self._reporter, moved),
+            self._columns,
+            self._caveat,
+        )
+
+    def by(self, *columns: str) -> Self:
+        """The report of the same rows by just some of the columns that `key` had.
+
+        Args:
+            *columns: Their names. With one, the keys are its values, and with several, tuples.
+
+        Returns:
+            A new report, with the same `overall` and `other`.
+
+        Raises:
+            ValueError: A column is unknown or repeated, or none is given.
+
+        Warns:
+            UserWarning: `other` has rows, which the new slices would have included.
+
+        Cost:
+            A merge of the slices.
+
+        Examples:
+            >>> import streameval as se
+            >>> sliced = se.Sliced(se.BinaryMetrics())
+            >>> sliced.update([1, 1], [0.2, 0.9], key={"region": ["FR", "US"], "version": 2})
+            >>> report = sliced.compute()
+            >>> report["FR", 2].recall, report.by("version")[2].recall
+            (0.0, 0.5)
+        """
+        is_known = not self or len(set(columns) & set(self._columns)) == len(columns)
+        if not (columns and is_known):
+            raise ValueError(
+                f"columns is {shown(columns)}: it must be some of those that key had, "
+                f"{shown(self._columns)}. Give update a mapping of columns as its key."
+            )
+        groups: dict[Key, list[Any]] = {}
+        for key in self:
+            pick = itemgetter(*map(self._columns.index, columns))
+            groups.setdefault(pick(key), []).append(self._states[key])
+        states = {key: self._reporter.merge(group) for key, group in groups.items()}
+        caveat = self._caveat
+        if self._other.rows and len(columns) < len(self._columns):
+            warn(caveat := _INCOMPLETE.format(rows=format_count(self._other.rows, "row", "rows")))
+        names = columns if len(columns) > 1 else ()
+        return type(self)(states, self._other, self._reporter, names, caveat)
 
     def gap(self, metric: str) -> float:
         """The highest slice's value less the lowest's. `other` is no slice.
@@ -210,8 +276,8 @@ class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
         defined = [value for value in values if not math.isnan(value)]
         return max(defined) - min(defined) if defined else math.nan
 
-    def _frame_rows(self) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
-        return "slice", {
+    def _frame_rows(self) -> tuple[Any, Mapping[Any, Mapping[str, float]]]:
+        return self._columns or "slice", {
             key: {k: v for k, v in all_values(part).items() if "/class/" not in f"/{k}"}
             for key, part in self.items()
         }
@@ -235,7 +301,7 @@ class SlicedReport(Printable, Comparable, Mapping[Label, Report]):
         """
         return fit_for_json(all_values(self))
 
-    def _named_parts(self) -> Mapping[Label, Report]:
+    def _named_parts(self) -> Mapping[Key, Report]:
         return self
 
     def __repr__(self) -> str:
@@ -317,11 +383,14 @@ def _page_of(
     keys, notes = shown_keys(report), []
     if len(keys) < len(report):
         notes.append(f"These are the {MOST_SLICES} largest slices. to_dict() has them all.")
-    slices = [["slice", "rows", *headings], *(row(format_name(key), report[key]) for key in keys)]
+    slices = [
+        [format_name(report._columns or "slice"), "rows", *headings],
+        *(row(format_name(key), report[key]) for key in keys),
+    ]
     totals = [["total", "rows", *headings], row("overall", report.overall)]
     if report.other.n:
         totals.append(row("other", report.other))
-        notes.append("other has the rows of the keys past max_slices.")
+        notes.append(report._caveat or "other has the rows of the keys past max_slices.")
     title = format_rows(report.n, report.total_weight)
     title += f", {format_count(len(report), 'slice', 'slices')}"
     return Page(title, [slices, totals], [*notes, *last_notes])

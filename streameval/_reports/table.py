@@ -172,6 +172,8 @@ METRICS = (
     Metric("exact", "setting"),
 )
 # Under `max_bins` these are estimates, and each has an attribute with its bounds.
+ESTIMATES = tuple(row.key for row in METRICS if row.group in ("ranking", "slices", "finer"))
+# The pages and the exporter show the bounds of these.
 BOUNDED = tuple(metric.key for metric in METRICS if metric.group in ("ranking", "slices"))
 AVERAGES = ("macro", "micro", "weighted")
 
@@ -227,8 +229,7 @@ for _name in (*_OTHER_NAMES, *(row.key for row in METRICS if row.group in ("clas
 
 def without_ranking(kind: type[Value]) -> type[Value]:
     """Takes away from a view all that needs the sorted scores."""
-    keys = [row.key for row in METRICS if row.group in ("ranking", "slices", "finer")]
-    for name in (*keys, *(f"{key}_bounds" for key in BOUNDED), *_RANKING_METHODS):
+    for name in (*ESTIMATES, *(f"{key}_bounds" for key in ESTIMATES), *_RANKING_METHODS):
         if hasattr(kind, name):
             setattr(kind, name, _Signpost(name, name))
     members = {
@@ -257,7 +258,7 @@ def flat_values(view: Any) -> dict[str, float]:
     for key in keys_of_view(view):
         value = getattr(view, key)
         values |= under(key, value) if type(value) is MappingProxyType else {key: value}
-    for key in BOUNDED:
+    for key in ESTIMATES:
         if key in values:
             values |= under(f"{key}_bounds", getattr(view, f"{key}_bounds")._asdict())
     if "ks" in values:
@@ -297,7 +298,7 @@ def value_at(view: Any, key: str) -> float:
             raise KeyError(f"Its {step} names are {shown(list(view._names_by_key))}.")
         return value_at(view._named_parts()[view._names_by_key[name]], rest)
     own, bounded = keys_of_view(view), step.removesuffix("_bounds")
-    if step in own or (bounded in BOUNDED and bounded in own):
+    if step in own or (bounded in ESTIMATES and bounded in own):
         value = getattr(view, step)
         value = value._asdict() if hasattr(value, "_asdict") else value
         entries = under(step, value) if isinstance(value, Mapping) else {step: value}
@@ -315,6 +316,8 @@ def under(prefix: str, values: Mapping[Any, Value]) -> dict[str, Value]:
 
 def key_of(name: object) -> str:
     """A user's name as one step of a key, so that it can collide with no other."""
+    if type(name) is tuple:
+        return ",".join(key_of(value).replace(",", "%2C") for value in name)
     return str(name).replace("%", "%25").replace("/", "%2F")
 
 

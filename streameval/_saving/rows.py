@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streameval._inputs.batch import Coded
 from streameval._inputs.column import Column
-from streameval._inputs.keys import read_names
+from streameval._inputs.keys import as_argument, read_each_key, read_names
 from streameval._inputs.labels import Label, to_label
 from streameval._saving.fields import Arrays, Encoded, narrowest, refusal_is_impossible, require
 from streameval._state.sorting import narrowed
@@ -29,6 +28,8 @@ class RowShapes(NamedTuple):
 def decode_names(saved: Any, noun: str) -> list[Label]:
     require(isinstance(saved, list), f"its {noun}s are missing")
     with refusal_is_impossible(f"{noun}s"):
+        if noun == "key" and as_argument(saved) is not saved:
+            return read_each_key(saved)
         column = Column.read(noun, saved)
         names = list(read_names(column, noun, None))
     require(len(column.shape) == 1, f"its {noun}s are no list")
@@ -40,8 +41,10 @@ def encode_rows(columns: Mapping[str, Any], shapes: RowShapes) -> Encoded:
     fields, arrays, numbers = {}, {}, {}
     for name, values in columns.items():
         if name in ("y", "key") or (name in ("score", "baseline") and shapes.output_is_label):
-            coded = Coded.of(np.asarray(values, object).reshape(-1).tolist())
-            fields[name], arrays[name] = list(map(to_label, coded.names)), narrowest(coded.codes)
+            is_key = name == "key"
+            coded = Coded.of(values if is_key else np.asarray(values, object).reshape(-1).tolist())
+            fields[name] = list(coded.names if is_key else map(to_label, coded.names))
+            arrays[name] = narrowest(coded.codes)
         else:  # Adding zero turns -0.0 into 0.0.
             numbers[name] = narrowed(np.add(values, 0.0, dtype=np.float64).reshape(-1))
     return fields, arrays | numbers
@@ -49,9 +52,9 @@ def encode_rows(columns: Mapping[str, Any], shapes: RowShapes) -> Encoded:
 
 def decode_rows(
     fields: dict[str, Any], arrays: Arrays, rows: int, shapes: RowShapes
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Any]:
     """The unchecked columns, with the rows along the first axis."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, values in arrays.items():
         if name in fields:
             names = fields[name]
@@ -61,4 +64,7 @@ def decode_rows(
         shape = {"y": shapes.y, "score": shapes.output, "baseline": shapes.output}.get(name, ())
         require(len(values) == rows * math.prod(shape), "its arrays differ in length")
         columns[name] = values.reshape(rows, *shape)
+    if "key" in columns:
+        with refusal_is_impossible("keys"):
+            columns["key"] = as_argument(columns["key"])
     return columns

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from streameval._inputs.batch import Event
 from streameval._state.binned import BinnedHistogram, bits_to_drop, fewer_runs, fit, keys_of
 from streameval._state.counts import Confusion
-from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, sum_pairs
+from streameval._state.pairs import Pairs, pairs_between, pairs_of_score, places_in, sum_pairs
 from streameval._state.runs import Run, SortedRuns, merge_runs
-from streameval._state.sorting import tie_ranges
 from streameval._state.table import ScoreTable, tabulate
 
 
@@ -45,8 +44,7 @@ class ExactHistogram(NamedTuple):
         table = tabulate(self.positives, SortedRuns())
         negatives = table.negatives
         for run in self.negatives.all_runs() if len(negatives) else ():
-            starts, _ = tie_ranges(run.scores, run.fence, table.scores)
-            negatives = negatives + run.masses_from(starts)
+            negatives = negatives + run.masses_from(places_in(run, table.scores))
         return table._replace(negatives=negatives)
 
     def counts_at(self, threshold: float) -> tuple[float, Confusion]:

@@ -1,6 +1,6 @@
 """Counts the positive-negative pairs, and those in which the positive scores higher."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple, TypeAlias
@@ -10,8 +10,9 @@ import numpy as np
 from streameval._state import threads
 from streameval._state.counts import Mass, Masses
 from streameval._state.runs import Run, SortedRuns
-from streameval._state.sorting import tie_ranges
+from streameval._state.sorting import Indices, Scores, tie_ranges
 from streameval._state.table import ScoreTable
+from streameval._state.threads import Result
 
 Exact: TypeAlias = int | Fraction
 
@@ -65,13 +66,25 @@ def sum_pairs(parts: Iterable[Pairs]) -> Pairs:
     return reduce(Pairs.plus, parts)
 
 
-def _look_up(queries: Run, rivals: Run) -> Pairs:
-    size = len(queries.scores)
+def places_in(run: Run, ascending: Scores) -> Indices:
+    """How many of the run's entries lie below each of the scores."""
+
+    def look_up(block: slice) -> Indices:
+        return tie_ranges(run.scores, run.fence, ascending[block])[0]
+
+    return np.concatenate(_by_blocks(look_up, len(ascending)))
+
+
+def _by_blocks(job: Callable[[slice], Result], size: int) -> list[Result]:
     if size <= SEARCH_BLOCK:
-        return _look_up_block(queries, slice(0, size), rivals)
+        return [job(slice(0, size))]
     blocks = [slice(at, min(at + SEARCH_BLOCK, size)) for at in range(0, size, SEARCH_BLOCK)]
+    return threads.map_threaded(job, blocks, size)
+
+
+def _look_up(queries: Run, rivals: Run) -> Pairs:
     return sum_pairs(
-        threads.map_threaded(lambda block: _look_up_block(queries, block, rivals), blocks, size)
+        _by_blocks(lambda at: _look_up_block(queries, at, rivals), len(queries.scores))
     )
 
 

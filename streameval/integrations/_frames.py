@@ -9,8 +9,8 @@ from streameval._inputs.column import shown
 from streameval._monitoring.wrapper import WrapperAccumulator
 
 Filled = TypeVar("Filled", bound=Accumulator[Any])
-# One column, or one for each class.
-Source: TypeAlias = Hashable | Sequence[Hashable]
+# This is one column, one for each class, or one for each part of a key.
+Source: TypeAlias = Hashable | Sequence[Hashable] | dict[str, Hashable]
 
 
 class Evaluation(Generic[Filled]):
@@ -46,7 +46,8 @@ class Evaluation(Generic[Filled]):
         self.exact_columns: set[Any] = set()
         exact = {"y", "key", *["score", "baseline"] * template._codec.task.shapes.output_is_label}
         for argument, source in self._sources.items():
-            for name in source if isinstance(source, list) and source else [source]:
+            names = list(source.values()) if argument == "key" and type(source) is dict else source
+            for name in names if isinstance(names, list) and names else [source]:
                 if not isinstance(name, str | int):
                     raise TypeError(f"{argument} is {shown(source)}: it must name columns.")
                 if (count := available.count(name)) != 1:
@@ -65,7 +66,12 @@ class Evaluation(Generic[Filled]):
         """A new accumulator with one partition's rows. `select` takes a source from a batch."""
         accumulator, start = self.template.empty(), 0
         for batch in batches:
-            arguments = {name: select(batch, source) for name, source in self._sources.items()}
+            arguments = {
+                name: {key: select(batch, column) for key, column in source.items()}
+                if type(source) is dict
+                else select(batch, source)
+                for name, source in self._sources.items()
+            }
             try:
                 self._call(accumulator.update, arguments)  # type: ignore[attr-defined]
             except (TypeError, ValueError) as error:

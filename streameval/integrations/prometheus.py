@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import registry
@@ -15,7 +15,7 @@ from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
-from streameval._reports.table import AVERAGES, BOUNDED, METRICS, keys_of_view
+from streameval._reports.table import AVERAGES, BOUNDED, METRICS, key_of, keys_of_view
 
 __all__ = ["Collector"]
 
@@ -97,7 +97,8 @@ class Collector(registry.Collector):
     def collect(self) -> Iterator[Metric]:
         """Gives a registry the metrics of one scrape."""
         families: dict[str, Metric] = {}
-        for name, labels, value in _samples(self._accumulator, read_time("clock()", self._clock())):
+        now = read_time("clock()", self._clock())
+        for name, labels, value in _samples(self._accumulator, now, self._labels):
             if name not in families:
                 families[name] = self._family(name)
             families[name].add_sample(f"{self._namespace}_{name}", self._labels | labels, value)
@@ -126,7 +127,7 @@ def _label(name: str, value: object) -> _Labels:
     return {name: text}
 
 
-def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
+def _samples(accumulator: Any, now: int, taken: Collection[str]) -> Iterator[_Sample]:
     if isinstance(accumulator, LabelJoin):
         for field, value in accumulator._stats_at(now)._asdict().items():
             yield _JOIN_STATS[field][0], {}, value
@@ -142,8 +143,24 @@ def _samples(accumulator: Any, now: int) -> Iterator[_Sample]:
     yield from _of_view(report, {"scope": "overall"}, "slices")
     yield from _of_report(report.overall, {"scope": "overall"})
     yield from _of_report(report.other, {"scope": "other"})
+    names = _label_names(report._columns, taken)
     for key, part in report.items():
-        yield from _of_report(part, {"scope": "slice", **_label("slice", key)})
+        labels = {"scope": "slice", **_label("slice", key_of(key) if names else key)}
+        for name, value in zip(names, key if names else (), strict=True):
+            labels |= _label(name, value)
+        yield from _of_report(part, labels)
+
+
+def _label_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
+    """Each column's own name, unless Prometheus cannot take it or it means something else."""
+    names, reserved = [], {*_OWN_LABELS, *taken, "job", "instance", "le", "quantile"}
+    for column in columns:
+        name = re.sub(r"\W", "_", column, flags=re.ASCII)
+        while not _NAME.fullmatch(name) or {name, f"{name}_escaped"} & reserved:
+            name = f"slice_{name}"
+        names.append(name)
+        reserved |= {name, f"{name}_escaped"}
+    return names
 
 
 def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:

@@ -25,7 +25,7 @@ def history(
     window: Any,
     metric: str = "roc_auc",
     *,
-    keys: Iterable[Label] | None = None,
+    keys: Iterable[Label | tuple[Label, ...]] | None = None,
     confidence: float = 0.95,
     frequency_weights: bool = False,
     ax: Axes | None = None,
@@ -57,7 +57,7 @@ def history(
         >>> history(window, "recall").get_ylabel()
         'recall'
     """
-    listed = None if keys is None else read_listed_keys(keys)
+    listed = None if keys is None else _read_keys(keys)
     lines = []
     for series in named(window):
         panes = _panes(series.value)
@@ -77,6 +77,13 @@ def history(
     locator = dates.AutoDateLocator(UTC)
     ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, UTC))
     return add_legend(ax, "best")
+
+
+def _read_keys(keys: Iterable[Any]) -> Sequence[Any]:
+    """A key of several columns is a tuple here, as in a report."""
+    listed = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else keys
+    are_tuples = isinstance(listed, list) and all(type(key) is tuple for key in listed)
+    return list(listed) if are_tuples else read_listed_keys(listed)
 
 
 def _panes(given: Any) -> Sequence[Any]:

@@ -1,8 +1,22 @@
+import io
 import json
+import os
 import sys
 from typing import NamedTuple
 
 import pytest
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, pipes and links")
+
+
+def as_lines(*events, end="\n"):
+    return "".join(json.dumps(event) + end for event in events).encode()
+
+
+def parquet_bytes(need, columns, **options):
+    stream = io.BytesIO()
+    need("pyarrow.parquet").write_table(need("pyarrow").table(columns), stream, **options)
+    return stream.getvalue()
 
 
 class Outcome(NamedTuple):
@@ -46,6 +60,7 @@ def report(request, run, need, monkeypatch, tmp_path):
     if request.param == "small batches":
         monkeypatch.setattr(need("streameval._cli.read.cells"), "BATCH_CELLS", 1)
         monkeypatch.setattr(need("streameval._cli.read.cells"), "FEWEST_ROWS", 2)
+        monkeypatch.setattr(need("streameval._cli.read.text"), "BLOCK", 9)
 
     def report(content, *options):
         content = content if isinstance(content, bytes) else content.encode()

@@ -77,7 +77,6 @@ def test_predicted_labels(report):
     assert "repeats the header" in outcome.err
     assert "classes look alike, but are counted apart: 'Cat', 'cat'" in outcome.err
     assert "looks like a score" in report("label,p\n1,0.7\n", "--pred", "p").refusal
-    assert "cannot be mixed" in report("label,p\n1,1\n2,x\n", "--pred", "p").refusal
 
 
 def test_weights(report):
@@ -135,6 +134,12 @@ def test_an_estimate_passes_only_if_its_bounds_do(run):
         ("report a.csv --encoding hex", "no encoding"),
         ("report a.csv --save ./a.csv", "--save would overwrite a.csv"),
         ("report a.csv --html nowhere/a.html", "folder does not exist"),
+        ("report a.csv --labels a.csv", "--labels and --id go together"),
+        ("report a.csv --every 1d", "--time and --every go together"),
+        ("report a.csv --rest", "--rest needs --pos-label"),
+        ("report a.csv --time-unit ms", "--time-unit needs --time"),
+        ("report a.csv --baseline cat --baseline dog", "one --baseline for each"),
+        ("report a.csv --csv a.csv", "--csv would overwrite a.csv"),
         ("merge a.csv", "cannot load 'a.csv': the data is foreign"),
         ("merge one other", "threshold is 0.5 in one, but 0.9 in other"),
         ("merge one matrix", "matrix is a ConfusionMatrix"),

@@ -1,17 +1,15 @@
 """Files as people save them give the clean file's result, or one message."""
 
 import gzip
-import io
-import json
 import re
 import sys
 from decimal import Decimal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import streameval as se
+from tests.cli.conftest import parquet_bytes
 from tests.streams import report_of, updated
 
 Y, SCORE = [1, 0, 1, 0, 0, 1], [0.73, 0.25, 0.5, 0.625, 0.125, 1]
@@ -70,6 +68,7 @@ FORMS = {
     "JSON, text": lines(
         '{{"score": "{s}", "x": [{{}}], "label": "{y}"}}', labels=("FALSE", "TRUE")
     ),
+    "JSON array": f"[{lines(end=',').rstrip(',')}]",
     "JSON, keys that vary": lines().replace('"score": 0.5', '"Score": 0.5'),
 }
 
@@ -128,7 +127,7 @@ BAD_ROWS = {
     "JSON, twice": (lines() + '{"label": 1, "score": 0, "score": 1}', "row 7, column 'score'"),
     "JSON, list": (lines() + '{"label": [1], "score": 0}', "row 7, column 'label': .* list"),
     "JSON, deep": (lines() + "[" * 100_000, "row 7: .* is no JSON object"),
-    "JSON, surrogate": (lines() + '{"label": "\\ud800", "score": 0}', "row 7, .*half a character"),
+    "JSON, surrogate": (lines() + '{"label": "\\ud800", "score": 0}', r"row 7, .*\\ud800"),
 }
 
 
@@ -157,7 +156,6 @@ BAD_FILES = {
     "cut gzip": (ZIPPED[:-20], "cut off or damaged"),
     "altered gzip": (ZIPPED.replace(b"0.73", b"0.13"), "cut off or damaged"),
     "cut Parquet": (b"PAR1" + bytes(100), "cut off or damaged"),
-    "JSON array": (json.dumps([{"label": 1, "score": 1}]), "one whole object on each line"),
     "workbook": (b"PK\3\4" + bytes(100), "Save the table as CSV"),
     "empty": ("\n", "is empty"),
     "endless line": ("x" * (1 << 24), "line 1: it is past the limit"),
@@ -185,12 +183,6 @@ def test_a_file_with_no_rows_says_so(report):
     assert (outcome.values["n"], outcome.err.endswith("has no rows.\n")) == (0, True)
 
 
-def parquet_bytes(need, columns, names=("label", "score")):
-    stream = io.BytesIO()
-    need("pyarrow.parquet").write_table(need("pyarrow").table(columns, names=names), stream)
-    return stream.getvalue()
-
-
 def test_parquet_columns_of_any_type(report, need):
     pa = need("pyarrow")
     for labels, scores in [
@@ -199,18 +191,20 @@ def test_parquet_columns_of_any_type(report, need):
         (np.array(Y, float), list(map(str, SCORE))),
         (pa.array([("false", "TRUE")[y] for y in Y]).dictionary_encode(), SCORE),
     ]:
-        content = parquet_bytes(need, [labels, [9] * 6, scores], ["Label", "Score", "score"])
+        content = parquet_bytes(need, {"Label": labels, "Score": [9] * 6, "score": scores})
         assert report(content).values == report(gzip.compress(content)).values == CLEAN
-    narrow = report(parquet_bytes(need, [[1], np.float32([0.7])]), "--threshold", "0.7")
+    narrow = report(
+        parquet_bytes(need, {"label": [1], "score": np.float32([0.7])}), "--threshold", "0.7"
+    )
     assert narrow.values["fn"] == 1
 
 
 def test_bad_parquet_cells(report, need):
-    content = parquet_bytes(need, [[*Y, 1, None], [*SCORE, None, 0.5]])
+    content = parquet_bytes(need, {"label": [*Y, 1, None], "score": [*SCORE, None, 0.5]})
     assert "row 7, column 'score': the cell is empty" in report(content).refusal
     skipping = report(content, "--skip-invalid")
     assert (skipping.values, skipping.err[:23]) == (CLEAN, "Skipped 2 invalid rows.")
-    assert "holds lists" in report(parquet_bytes(need, [[1], [[0.1, 0.9]]])).refusal
+    assert "holds a list" in report(parquet_bytes(need, {"label": [[1]], "score": [0.9]})).refusal
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
@@ -219,7 +213,7 @@ def test_names_and_paths_stay_text(run, need, tmp_path, kind):
     content = {
         "csv": table(header=f"label,{name}").encode(),
         "jsonl": lines().replace("score", name).encode(),
-        "parquet": parquet_bytes(need, [Y, SCORE], ["label", name]),
+        "parquet": parquet_bytes(need, {"label": Y, name: SCORE}),
     }[kind]
     (tmp_path / "label=9").mkdir()
     (tmp_path / "label=9" / f"p[1]'.{kind}").write_bytes(content)
@@ -229,15 +223,6 @@ def test_names_and_paths_stay_text(run, need, tmp_path, kind):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any name")
 @pytest.mark.parametrize("name", ["a\\[b].parquet", "\udcff.parquet"], ids=ascii)
-def test_paths_that_duckdb_cannot_take(run, need, tmp_path, name):
-    (tmp_path / name).write_bytes(parquet_bytes(need, [Y, SCORE]))
+def test_any_path_can_be_read(run, need, tmp_path, name):
+    (tmp_path / name).write_bytes(parquet_bytes(need, {"label": Y, "score": SCORE}))
     assert run("report", name, "--json").values == CLEAN
-
-
-@pytest.mark.parametrize("content", [table(), lines(), ZIPPED])
-def test_duckdb_reads_a_regular_file_to_its_end(run, need, tmp_path, content):
-    """Its failures only send a file the slow way, and so no result would show them."""
-    (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
-    task = SimpleNamespace(columns=["label", "score"])
-    with need("streameval._cli.read.sources").open_source("data", task, "utf-8") as source:
-        assert sum(len(cells.rows) for cells in source.quick_batches) == len(Y)

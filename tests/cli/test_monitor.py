@@ -14,16 +14,12 @@ from pathlib import Path
 import pytest
 
 import streameval as se
+from tests.cli.conftest import as_lines, posix_only
 from tests.processes import eventually
 from tests.streams import report_of
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 ROWS = [{"label": 0, "score": 0.2}, {"label": True, "score": 0.9}, {"Label": "1.0", "score": "0.1"}]
 EXPECTED = report_of([0, 1, 1], [0.2, 0.9, 0.1]).to_dict()
-
-
-def as_lines(*events, end="\n"):
-    return "".join(json.dumps(event) + end for event in events).encode()
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n\n"])
@@ -107,7 +103,7 @@ def test_other_tasks(run):
     outcome = run(
         "monitor", "--pred", "p", "--id", "id", "--require", "class/x/recall>=1", stdin=rows
     )
-    assert (outcome.status, "1 matched, 0 pending" in outcome.out) == (0, True)
+    assert (outcome.status, "2 matched, 0 pending" in outcome.out) == (0, True)
 
 
 @contextmanager

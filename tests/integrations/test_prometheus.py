@@ -87,6 +87,16 @@ def test_classes_are_labels(registered):
     assert value("streameval_top_k_accuracy", labels | {"k": "1"}) == 2 / 3
 
 
+def test_each_column_of_a_key_is_a_label(client, registered, promtool):
+    key = {"region": "FR", "app version": 2, "class": "x", "model": "y"}
+    sliced = updated(se.Sliced(se.BinaryMetrics()), 1, 0.9, key=key)
+    registry = registered(sliced, labels={"model": "v1"})
+    promtool("check", "metrics", text=client.generate_latest(registry))
+    own = {"region": "FR", "app_version": "2", "slice_class": "x", "slice_model": "y"}
+    labels = {"model": "v1", "scope": "slice", "slice": "FR,2,x,y", **own}
+    assert registry.get_sample_value("streameval_recall", labels) == 1
+
+
 def test_a_baseline_has_scopes_of_its_own(registered):
     registry = registered(updated(se.Paired(se.BinaryMetrics()), 1, 0.9, baseline=0.1))
     scopes = ({"scope": scope} for scope in ("overall", "baseline_overall"))

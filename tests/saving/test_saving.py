@@ -29,6 +29,7 @@ WEIGHT = [0.25 * (1 + row % 5) for row in range(60)]
 CLASS = [row * 7 % 11 % 3 for row in range(60)]
 WORD = [("dog", "?", "émeu", "cat")[row * 5 % 13 % 4] for row in range(60)]
 SCORES = [[SCORE[row], SCORE[row * 7 % 60], row % 4 / 4] for row in range(60)]
+COLUMNS = {"word": WORD, "class": CLASS}
 MARKS = [[Y[row], CLASS[row] - 1, row % 2] for row in range(60)]
 
 # What the files in `fixtures/` hold. They are frozen: add to both, and never change either.
@@ -85,13 +86,20 @@ FROZEN = {
         se.Rolling(se.Paired(se.MulticlassMetrics(3)), 50), CLASS, SCORES, baseline=SCORES[::-1]
     ),
     "paired_join": lambda: joined(se.Paired(se.BinaryMetrics()), baseline=OLDER),
+    "columns": lambda: updated(
+        se.Sliced(se.BinaryMetrics(), 5, keys=[{"word": "cat", "class": 9}]), Y, SCORE, key=COLUMNS
+    ),
+    "columns_rolling": lambda: updated(
+        se.Rolling(se.Sliced(se.BinaryMetrics()), 50), Y, SCORE, key=COLUMNS
+    ),
+    "columns_join": lambda: joined(se.BinaryMetrics(), key=COLUMNS),
 }
 
 
-def joined(template, **columns):
+def joined(template, key=WORD, **columns):
     window = se.TimeWindow(se.Sliced(template), "1m", "30s")
     join = se.LabelJoin(window, max_wait=40, max_pending=30)
-    join.predict(range(60), SCORE, time=range(60), sample_weight=WEIGHT, key=WORD, **columns)
+    join.predict(range(60), SCORE, time=range(60), sample_weight=WEIGHT, key=key, **columns)
     join.label(range(20, 80, 2), Y[:30])
     return join
 
@@ -444,7 +452,7 @@ def _replaced(value, path, junk):
 
 
 @pytest.mark.parametrize(
-    "name", ["sliced", "window", "rolling", "join", "paired_capped", "paired_found"]
+    "name", ["sliced", "window", "rolling", "join", "paired_capped", "paired_found", "columns_join"]
 )
 def test_junk_in_any_field_of_a_wrapper_is_refused_or_works(name):
     with zipfile.ZipFile(io.BytesIO(FROZEN[name]().to_bytes())) as archive:

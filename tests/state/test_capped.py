@@ -14,6 +14,7 @@ import streameval as se
 from benchmarks import distributions
 from streameval._state.binned import keys_of
 from tests import oracles
+from tests.cases import CASES
 from tests.streams import binary_rows, cut_up, feed, filled, seeds, spread_scores, wild_weights
 
 caps = st.integers(16, 24)
@@ -181,3 +182,18 @@ def test_the_report_shows_its_bounds():
             line.split() for line in text.splitlines() if line.startswith(name)
         )
         assert low - 1e-6 <= float(shown_low) <= low < high <= float(shown_high) <= high + 1e-6
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "capped" in name])
+@pytest.mark.filterwarnings("ignore::streameval.ScoreScaleWarning")
+@given(data=st.data())
+def test_every_value_is_exact_or_has_bounds_that_contain_the_exact_one(name, data):
+    rows, capped = data.draw(CASES[name].rows), CASES[name].build()
+    uncapped = eval(repr(capped).replace("max_bins=16", "max_bins=None"), vars(se))
+    values, exact = (feed(each, rows).compute().scalars() for each in (capped, uncapped))
+    # The ends of a confidence interval are no estimates of the exact state's: they only widen.
+    for key in (key for key in exact if not key.endswith(("exact", "/low", "/high", "p_value"))):
+        if f"{key}_bounds/low" in values and not math.isnan(exact[key]):
+            assert values[f"{key}_bounds/low"] <= exact[key] <= values[f"{key}_bounds/high"], key
+        else:
+            assert values[key] == pytest.approx(exact[key], rel=1e-12, nan_ok=True), key

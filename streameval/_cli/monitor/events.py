@@ -1,109 +1,85 @@
-"""Applies one line of a live stream: whole, or not at all."""
+"""Applies the lines of a live stream, each one whole or not at all."""
 
-import math
-import sys
 import time
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from streameval._cli.monitor.lines import LONGEST_LINE
-from streameval._cli.problems import BAD_WEIGHT, EMPTY, NO_NUMBER, BadRow
-from streameval._cli.read.json_lines import JsonRecords
-from streameval._cli.read.labels import read_key
-from streameval._cli.read.names import listed
+from streameval._cli.problems import BadRow
+from streameval._cli.read.conversion import Converter, Halves, Rows
+from streameval._cli.read.json_records import JsonRecords, record_of
+from streameval._cli.read.names import Wanted
+from streameval._cli.read.number_cells import NumberReader
+from streameval._cli.read.time_cells import NO_TIME
 from streameval._cli.task import Task
-from streameval._inputs.labels import mixing_problem
-from streameval._inputs.numbers import MAX_WEIGHT
+from streameval._inputs.times import CheckedTimes, latest_allowed, plain_time
 
 
 class Events:
-    """Feeds a window, or with `id_column` a join."""
+    """Feeds a window, or with an id column a join."""
 
-    def __init__(
-        self, target: Any, task: Task, id_column: str | None, time_column: str | None
-    ) -> None:
-        self._target, self._task, self._id, self._time = target, task, id_column, time_column
-        self._outputs, self._labels = task.outputs, task.label_rule()
-        self._labels.resume(target._known())
-        own = [name for name in (id_column, time_column) if name is not None]
-        wanted = list(dict.fromkeys([*task.columns, *own]))
-        self._records = JsonRecords(wanted, need_all=id_column is None)
+    def __init__(self, target: Any, task: Task) -> None:
+        self._target, self._is_join = target, task.id is not None
+        self._max_future = getattr(target, "accumulator", target)._codec.max_future
+        self._converter, self._numbers = Converter(task, lambda _: True), NumberReader(None, None)
+        self._converter.labels.resume(target._known())
+        names = task.columns()
+        self._records = JsonRecords(Wanted(names, names if self._is_join else ()))
 
-    def apply(self, line: bytes | None) -> None:
-        if line is None:
-            raise BadRow(f"it is past the limit of {LONGEST_LINE:,} bytes. Send shorter lines.")
-        try:
-            cells = self._records.cells(line.decode())
-        except UnicodeDecodeError:
-            raise BadRow("it is no UTF-8 text. Convert the stream.") from None
-        task, is_whole = self._task, self._id is None
-        has_label = is_whole or task.label in cells
-        has_prediction = is_whole or not cells.keys().isdisjoint(self._outputs)
-        if not (has_label or has_prediction):
-            raise BadRow(f"it has none of {listed([task.label, *self._outputs])}. Add one.")
-        y = self._labels.read(cells.get(task.label), task.label) if has_label else None
-        score, columns = self._prediction(cells) if has_prediction else (None, {})
-        moment = self._moment(cells, is_needed=has_prediction)
-        try:
-            if self._id is None:
-                self._target.update(y, score, time=moment, **columns)
-            else:
-                self._join(read_key(cells.get(self._id), self._id), y, score, moment, columns)
-        except (TypeError, ValueError) as error:
-            raise BadRow(str(error).replace("max_future=None", "--replay")) from None
-        for label in (y, score if task.pred is not None else None):
-            if label is not None:
-                self._labels.learn(label)
-
-    def _join(self, name: str, y: Any, score: Any, moment: Any, columns: dict[str, Any]) -> None:
-        if score is not None:
-            if None not in (y, self._task.pred) and mixing_problem(y, score):
-                raise BadRow("its label and prediction mix text and numbers. Give them one type.")
-            self._target.predict(name, score, time=moment, **columns)
-        if y is not None:
-            self._target.label(name, y, time=moment)
-
-    def _prediction(self, cells: dict[str, str]) -> tuple[Any, dict[str, Any]]:
-        task, columns = self._task, {}
-        score: Any
-        if task.pred is not None:
-            score = self._labels.read(cells.get(task.pred), task.pred)
-        else:
-            lowest = -math.inf if task.allows_masks else -sys.float_info.max
-            scores = [
-                _number(cells, n, lowest, sys.float_info.max, NO_NUMBER) for n in self._outputs
-            ]
-            score = scores if len(scores) > 1 else scores[0]
-        if task.by is not None:
-            columns["key"] = read_key(cells.get(task.by), task.by)
-        if task.weight is not None:
-            return score, {
-                "sample_weight": _number(cells, task.weight, 0, MAX_WEIGHT, BAD_WEIGHT),
-                **columns,
-            }
-        return score, columns
-
-    def _moment(self, cells: dict[str, str], is_needed: bool) -> float | datetime | None:
-        if self._time is None:
-            return time.time()
-        if not (text := cells.get(self._time, "").strip()):
-            if is_needed:
-                raise BadRow(EMPTY, self._time)
-            return None
-        for parse in (float, datetime.fromisoformat):
-            with suppress(ValueError):
-                return parse(text)
-        reason = (
-            "a time must be epoch seconds or ISO 8601, such as 2026-03-05T12:00:00Z. Convert it."
+    def apply(self, lines: Sequence[bytes | None], first_number: int) -> Rows:
+        """Gives the rows, with the faults of the bad lines."""
+        numbered = enumerate(lines, first_number)
+        cells = self._records.cells(
+            (number, _record(line)) for number, line in numbered if line is None or line.strip()
         )
-        raise BadRow(reason, self._time, text)
+        halves = Halves.EITHER if self._is_join else Halves.BOTH
+        rows = self._converter.convert(
+            cells, self._numbers, halves, latest_allowed(self._max_future)
+        )
+        if rows.count:
+            self._converter.labels.prepare(self._target)
+            given = self._converter.arguments(rows.columns)
+            now = np.full(rows.count, plain_time(time.time()))
+            times = given.pop("time", now)
+            if self._is_join:
+                self._join(rows, given, times)
+            else:
+                y, score = given.pop("y"), given.pop("score")
+                self._target.update(y, score, time=CheckedTimes(times), **given)
+        return rows
+
+    def _join(self, rows: Rows, given: dict[str, Any], times: Any) -> None:
+        """The events keep their order. Neighbours of one kind go in together."""
+        ids, y = np.array(given.pop("id").to_pylist(), object), given.pop("y")
+        kinds = np.column_stack((rows.has_prediction, rows.has_label, times != NO_TIME)).tolist()
+        start = 0
+        for (has_prediction, has_label, has_time), run in groupby(kinds):
+            stop = start + len(list(run))
+            # A whole row must be matched before a later time can make its prediction expire.
+            are_single = stop - start == 1 or (has_prediction and has_label)
+            for at in range(start, stop) if are_single else [slice(start, stop)]:
+                moment = CheckedTimes(times[at].tolist()) if has_time else None
+                if has_prediction:
+                    own = {name: _at(values, at) for name, values in given.items()}
+                    self._target.predict(ids[at], own.pop("score"), time=moment, **own)
+                if has_label:
+                    self._target.label(ids[at], y[at], time=moment)
+            start = stop
 
 
-def _number(cells: dict[str, str], name: str, lowest: float, highest: float, reason: str) -> float:
-    if not (text := cells.get(name, "").strip()):
-        raise BadRow(EMPTY, name)
-    with suppress(ValueError):
-        if "_" not in text and lowest <= (number := float(text)) <= highest:
-            return number
-    raise BadRow(reason, name, text)
+def _at(values: Any, at: int | slice) -> Any:
+    return (
+        {name: _at(own, at) for name, own in values.items()} if type(values) is dict else values[at]
+    )
+
+
+def _record(line: bytes | None) -> Any:
+    if line is None:
+        return BadRow(f"it is past the limit of {LONGEST_LINE:,} bytes. Send shorter lines.")
+    try:
+        return record_of(line.decode())
+    except UnicodeDecodeError:
+        return BadRow("it is no UTF-8 text. Convert the stream.")

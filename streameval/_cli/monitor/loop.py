@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -18,7 +18,8 @@ from streameval._cli.monitor.lines import Lines
 from streameval._cli.monitor.settings import Settings
 from streameval._cli.notes import join_note, window_note
 from streameval._cli.outputs import Outputs
-from streameval._cli.problems import BadRow, InputError, Problem, path_text, tell
+from streameval._cli.problems import InputError, path_text, tell
+from streameval._cli.read.conversion import MOST_TOLD
 from streameval._cli.task import Task
 from streameval._inputs.times import SECOND, clock, format_time, to_seconds
 from streameval._monitoring.label_join import LabelJoin
@@ -28,8 +29,6 @@ from streameval._reports.layout import format_count
 from streameval.integrations.prometheus import Collector
 
 _POLL_SECONDS = 0.1
-# Past these, one bad line a second is told, so that a broken producer cannot flood the log.
-_FIRST_TOLD = 20
 
 
 class Chore:
@@ -47,10 +46,11 @@ class Chore:
 
 class Monitor:
     def __init__(self, task: Task, settings: Settings) -> None:
-        self._settings, self.target = settings, settings.accumulator(task.accumulator())
+        self._settings, self._has_times = settings, task.time is not None
+        self.target = settings.accumulator(task.accumulator(), is_join=task.id is not None)
         self._window: TimeWindow = getattr(self.target, "accumulator", self.target)
         self._resume()
-        self._events = Events(self.target, task, settings.id, settings.time)
+        self._events = Events(self.target, task)
         self._lines = self._bad_lines = 0
         self._last_told = -math.inf
         self._is_stopping = False
@@ -81,17 +81,16 @@ class Monitor:
             tell("\n".join(notes))
         outputs.write(self.target, notes)
 
-    def _apply(self, lines: Iterable[bytes | None]) -> None:
-        for line in lines:
-            self._lines += 1
-            try:
-                if line is None or line.strip():
-                    self._events.apply(line)
-            except BadRow as fault:
-                self._bad_lines += 1
-                if self._bad_lines <= _FIRST_TOLD or time.monotonic() > self._last_told + 1:
-                    self._last_told = time.monotonic()
-                    tell(f"Skipped {Problem(self._lines, fault).told('standard input', 'line')}")
+    def _apply(self, lines: Sequence[bytes | None]) -> None:
+        if not lines:
+            return
+        rows = self._events.apply(lines, self._lines + 1)
+        # After the first few, one bad line a second is told, so that none can flood the log.
+        for count, problem in enumerate(rows.problems, self._bad_lines + 1):
+            if count <= MOST_TOLD or time.monotonic() > self._last_told + 1:
+                self._last_told = time.monotonic()
+                tell(f"Skipped {problem.told('standard input', 'line')}")
+        self._lines, self._bad_lines = self._lines + len(lines), self._bad_lines + rows.bad_rows
 
     def _stream_time(self) -> int | None:
         if not isinstance(self.target, LabelJoin):
@@ -106,7 +105,7 @@ class Monitor:
         now, newest = self._now(), self._stream_time()
         notes = self._notes(now)
         if newest is not None and now - newest > self._settings.window:
-            hint = " For old data, pass --replay." * (self._settings.time is not None)
+            hint = " For old data, pass --replay." * self._has_times
             notes.append(f"The newest event is from {format_time(newest)}.{hint}")
         return self._window._read_from(now), notes
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import click
-
 from streameval._inputs.times import SECOND, to_seconds
 from streameval._monitoring.label_join import LabelJoin
 from streameval._monitoring.time_window import TimeWindow
@@ -21,9 +19,7 @@ class Settings:
     window: int
     step: int | None
     delay: int
-    time: str | None
     replay: bool
-    id: str | None
     max_wait: int | None
     port: int | None
     host: str
@@ -31,17 +27,11 @@ class Settings:
     checkpoint_every: int
     refresh: int | None
 
-    def __post_init__(self) -> None:
-        if self.max_wait is not None and self.id is None:
-            raise click.UsageError("--max-wait needs --id, the column that joins the events.")
-        if self.replay and self.time is None:
-            raise click.UsageError("--replay needs --time, the column with the events' times.")
-
-    def accumulator(self, template: Any) -> Any:
+    def accumulator(self, template: Any, is_join: bool) -> Any:
         fitting = (s for s in _STEPS if self.window % s == 0 and self.window >= _FEWEST_PANES * s)
         durations = self.window, self.step or next(fitting, self.window), self.delay
         span, step, delay = map(to_seconds, durations)
         window = TimeWindow(template, span, step, delay, None if self.replay else "auto")
-        if self.id is None:
+        if not is_join:
             return window
         return LabelJoin(window, to_seconds(self.max_wait or self.window + self.delay))

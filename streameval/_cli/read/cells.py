@@ -18,7 +18,7 @@ _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 
 
 class Cells(NamedTuple):
-    columns: dict[str, Any]  # An Arrow array for each wanted name.
+    columns: dict[str, Any]  # Each wanted name that the file has gives an Arrow array.
     rows: NDArray[np.int64]  # Their numbers, as a spreadsheet or an editor shows them.
     problems: Sequence[Problem] = ()  # The rows that could not even be split into cells.
 
@@ -32,7 +32,34 @@ def batch_rows(columns: int) -> int:
 
 
 def text_column(texts: Sequence[str | None]) -> Any:
-    return pa.array(texts, pa.large_string())
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:  # A JSON escape can hold half a character. It stays an escape.
+        return text_column(
+            [text and text.encode(errors="backslashreplace").decode() for text in texts]
+        )
+
+
+def is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def as_text(column: Any) -> Any:
+    """A typed column, as a database would write it into a CSV file."""
+    if is_text(column) or pa.types.is_integer(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.large_string())
+    with connect() as connection:
+        cells = connection.from_arrow(pa.table({"cell": column})).project("cell::VARCHAR")
+        return cells.to_arrow_table().column(0).cast(pa.large_string()).combine_chunks()
+
+
+def connect(**settings: Any) -> Any:
+    """A DuckDB that downloads nothing. Its memory grows with its threads, so it has just two."""
+    import duckdb  # Most runs need none, and start-up counts.
+
+    fixed = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={"threads": 2, **fixed, **settings})
+    return connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
 
 
 def without_totals(batches: Iterator[Cells]) -> Iterator[Cells]:

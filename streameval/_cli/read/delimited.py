@@ -1,69 +1,105 @@
-"""Reads CSV and TSV with the standard library, which takes any form and knows each row's number."""
+"""Reads CSV and TSV. The standard library takes any form, and Arrow takes plain blocks quicker."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from streameval._cli.problems import BadRow, InputError, Problem
-from streameval._cli.read.cells import FIRST, Cells, batch_rows, text_column
+from streameval._cli.read.cells import FIRST, Cells, text_column
 from streameval._cli.read.labels import parse_label
-from streameval._cli.read.names import all_positions_of, loosely
+from streameval._cli.read.names import Place, Wanted, all_places_of, loosely, stems_of
+from streameval._cli.read.nested import picked_column
+from streameval._cli.read.text import LONGEST_LINE, Text
 from streameval._inputs.column import shown
 from streameval._reports.layout import format_count
 
 DELIMITERS = ",;\t|"
-# Python's rows of text take far more memory than Arrow's cells.
-_MOST_ROWS = 1 << 14
+HEAD_LINES = 100
 
 
 class Header(NamedTuple):
     delimiter: str
     width: int
-    positions: dict[str, int]
-    row: int  # Its own number.
-    lines: int  # Up to its end.
+    places: dict[str, Place]
+    row: int  # This is its own number.
+    lines: int  # These are the lines up to its end.
 
 
-def _records(lines: Iterator[str] | Sequence[str], delimiter: str, strict: bool = False) -> Any:
+def _records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def find_header(head: Sequence[str], wanted: Sequence[str], source: str) -> Header:
+def read_header(text: Text, wanted: Wanted) -> Header:
     """The first line with all wanted columns. Failing that, the error is about the likeliest."""
-    names = set(map(loosely, wanted))
-    best: tuple[tuple[int, int], int, str, list[str], int] | None = None
-    for start in range(len(head)):
-        for delimiter in DELIMITERS:
-            reader = _records(head[start:], delimiter)
-            cells: list[str] = next(reader, [])
-            fit = len(names.intersection(map(loosely, cells))), len(cells)
-            if best is None or fit > best[0]:
-                best = fit, start, delimiter, cells, start + reader.line_num
-        if best is not None and best[0][0] == len(names):
-            break
-    assert best is not None
-    _, start, delimiter, cells, lines = best
-    above = list(_records(head[:start], delimiter))
+    csv.field_size_limit(LONGEST_LINE)
+    head = list(islice(iter(text.line, ""), HEAD_LINES))
+    needed = [name for name in wanted.names if name not in wanted.optional]
+    stems = [set(map(loosely, stems_of(name))) for name in needed or wanted.names]
+    fit, start, delimiter = _likeliest(head, stems, DELIMITERS)
+    # A title has spaces too, so they part cells only if nothing else does.
+    if fit < len(stems) and (spaced := _likeliest(head, stems, " "))[0] == len(stems):
+        fit, start, delimiter = spaced
+    reader = _records(head[start:], delimiter)
+    cells: list[str] = next(reader, [])
+    lines = start + reader.line_num
+    above, below = (list(_records(part, delimiter)) for part in (head[:start], head[lines:]))
+    # The last line of the head may end within a quoted cell.
+    if _lacks_row_names(cells, below[: HEAD_LINES // 2], delimiter):
+        cells = ["", *cells]
     try:
-        positions = all_positions_of(wanted, cells)
+        places = all_places_of(wanted, cells)
     except BadRow as fault:
-        raise InputError(Problem(len(above) + 1, fault).told(source)) from None
-    header = Header(delimiter, len(cells), positions | {FIRST: 0}, len(above) + 1, lines)
-    if row := _data_among(above, list(_records(head[lines:], delimiter)), header):
+        raise InputError(Problem(len(above) + 1, fault).told(text.name)) from None
+    header = Header(delimiter, len(cells), places | {FIRST: Place(0)}, len(above) + 1, lines)
+    if row := _data_among(above, below, header):
         raise InputError(
-            f"{source}, row {row}: it looks like data, but the header is in row {header.row}. "
+            f"{text.name}, row {row}: it looks like data, but the header is in row {header.row}. "
             "Move the header to the top."
         )
+    text.unread("".join(head[lines:]))
     return header
+
+
+def _likeliest(head: Sequence[str], stems: list[set[str]], delimiters: str) -> tuple[int, int, str]:
+    """How many wanted columns the best line has, where it starts, and its delimiter."""
+    best = (-1, 0), 0, ""
+    for start in range(len(head)):
+        for delimiter in delimiters:
+            cells: list[str] = next(_records(head[start:], delimiter), [])
+            names = set(map(loosely, cells))
+            fit = sum(not own.isdisjoint(names) for own in stems), len(cells)
+            best = max(best, (fit, start, delimiter), key=itemgetter(0))
+        if best[0][0] == len(stems):
+            break
+    return best[0][0], best[1], best[2]
+
+
+def _lacks_row_names(header: list[str], below: list[list[str]], delimiter: str) -> bool:
+    """R's `write.table` starts each row with its own name, which the header has no cell for."""
+    rows = [record for record in below if any(record)]
+    if {len(record) for record in rows} != {len(header) + 1} or not any(
+        r[-1].strip() for r in rows
+    ):
+        return False
+    # Decimal commas without quotes would give each row one cell more, too.
+    may_be_split = delimiter == "," and all(
+        "." not in "".join(record) and any((a + b).isdigit() for a, b in pairwise(record[1:]))
+        for record in rows
+    )
+    return not may_be_split and len({record[0] for record in rows}) == len(rows)
 
 
 def _data_among(titles: list[list[str]], below: list[list[str]], header: Header) -> int | None:
     """The number of any title whose label and score could be those of a row below."""
-    for at in islice(header.positions.values(), 2):
+    for at, _ in islice(header.places.values(), 2):
         known = {record[at].strip() for record in below if len(record) == header.width} - {""}
         titles = [title if _is_like(title, at, known, header.width) else [] for title in titles]
     return next((row for row, title in enumerate(titles, 1) if title), None)
@@ -75,42 +111,85 @@ def _is_like(record: list[str], at: int, known: set[str], width: int) -> bool:
     return record[at].strip() in known or not isinstance(parse_label(record[at]), str)
 
 
-def read_delimited(lines: Iterator[str], header: Header, source: str) -> Iterator[Cells]:
-    """`lines` are those below the header."""
-    taken: list[str] = []
+def read_delimited(text: Text, header: Header) -> Iterator[Cells]:
+    """Reads the rows below the header."""
+    row = header.row + 1
+    for block in text.blocks():
+        cells, rows = quick_cells(block, row, header) or block_cells(block, row, header, text)
+        columns = {
+            name: picked_column(pc.ascii_ltrim(cells.columns[name], " "), path)
+            for name, (_, path) in header.places.items()
+        }
+        yield cells._replace(columns=columns)
+        row += rows
 
-    def noted() -> Iterator[str]:
+
+def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[Cells, int]:
+    """Also gives the rows read. If the block ends within a quoted cell, it reads on to its end."""
+    taken = io.StringIO(block).readlines()
+    own = len(taken)
+
+    def lines() -> Iterator[str]:
+        yield from taken[:own]
         # A quote that is still open at the end swallows the extra line, and so shows.
-        for line in chain(lines, ["\n"]):
+        for line in chain(iter(text.line, ""), ["\n"]):
             taken.append(line)
             yield line
 
-    reader, done = _records(noted(), header.delimiter), header.row
-    size = min(_MOST_ROWS, batch_rows(header.width))
-    while True:
-        records: list[list[str]] = []
-        try:
-            records.extend(islice(reader, size))
-            if len(taken) != len(records):
-                # Some cell spans lines. A stray quote would do that too, and swallow rows.
-                records.clear()
-                records.extend(_records(taken, header.delimiter, strict=True))
-        except csv.Error as error:
-            raise InputError(
-                f"{source}, row {done + len(records) + 1:,}: a quoted cell does not end properly "
-                f"({error}). Close its quote, or copy the file again if it is cut off."
-            ) from None
-        if not records:
-            return
-        taken.clear()
-        yield _cells(records, np.arange(done + 1, done + len(records) + 1), header)
-        done += len(records)
+    reader, records = _records(lines(), header.delimiter), []
+    try:
+        while reader.line_num < own:
+            records.append(next(reader))
+        if len(taken) != len(records):
+            # Some cell spans lines. A stray quote would do that too, and swallow rows.
+            records.clear()
+            records.extend(_records(taken, header.delimiter, strict=True))
+    except csv.Error as error:
+        raise InputError(
+            f"{text.name}, row {row + len(records):,}: a quoted cell does not end properly "
+            f"({error}). Close its quote, or copy the file again if it is cut off."
+        ) from None
+    return _cells(records, np.arange(row, row + len(records)), header), len(records)
+
+
+def quick_cells(block: str, row: int, header: Header) -> tuple[Cells, int] | None:
+    """As `block_cells`, or None unless each line is one whole row, with any quotes well formed."""
+    delimiter = header.delimiter
+    is_padded = delimiter == " " and ("  " in block or "\n " in block or block[0] == " ")
+    if is_padded or block[0] == "\ufeff":
+        return None
+    if '"' in block:
+        cell = rf'(?:(?:"[^"\n]*")+|[^"\n{delimiter}]*)'
+        pattern = rf"^{cell}(?:[\n{delimiter}]{cell})*$"
+        if not pc.match_substring_regex(text_column([block]), pattern)[0].as_py():
+            return None
+    data, used = block.encode(), {f"c{at}" for at, _ in header.places.values()}
+    names = [f"c{at}" for at in range(header.width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(used, pa.large_string()),
+                include_columns=sorted(used),
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = {name: table[f"c{at}"].combine_chunks() for name, (at, _) in header.places.items()}
+    # A blank row has a blank label, and only the other reader can tell whether the rest is too.
+    labels = pc.utf8_trim_whitespace(next(iter(columns.values())))
+    if not pc.min(pc.binary_length(labels)).as_py():
+        return None
+    return Cells(columns, np.arange(row, row + len(table))), len(table)
 
 
 def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
     problems, width = [], header.width
     # A blank row has a blank label, so most batches need no closer look.
-    label = itemgetter(next(iter(header.positions.values())))
+    label = itemgetter(next(iter(header.places.values())).at)
     if set(map(len, records)) != {width} or not all(map(str.strip, map(label, records))):
         kept = []
         for at, record in enumerate(records):
@@ -123,7 +202,7 @@ def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
         records, rows = [records[at] for at in kept], rows[kept]
     columns = {
         name: text_column(list(map(itemgetter(at), records)))
-        for name, at in header.positions.items()
+        for name, (at, _) in header.places.items()
     }
     return Cells(columns, rows, problems)
 

@@ -2,113 +2,146 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 
-from streameval._cli.problems import EMPTY, BadRow
+from streameval._cli.problems import EMPTY, NESTED, BadRow
 from streameval._cli.read.names import listed, loosely
+from streameval._cli.read.nested import MARK
 from streameval._inputs.column import shown
-from streameval._inputs.labels import BinaryLabels, KnownLabels, Label, mixing_problem, to_label
+from streameval._inputs.labels import KnownLabels, Label, to_label
 
+MISSING_KEY = "(missing)"
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}([.,][0-9]{0,40})?([eE][+-]?[0-9]{1,2})?")
+_PADDED = re.compile(r"0[0-9]+")
 _TRUTHS = {"true": 1, "false": 0}
 # How R, pandas, databases and spreadsheets write a missing value.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+# A state's negative label must be a number if its positive one is. This stands for one that is not.
+_OTHER_NUMBER = -(2**31)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """An accent is the same whether or not it is a character of its own."""
     return unicodedata.normalize("NFC", text.strip())
 
 
-def parse_label(text: str) -> Label:
-    """`1`, `1.0`, `TRUE` and `true` are one label."""
-    text = _plain(text)
-    if not _NUMBER.fullmatch(text):
+def parse_label(text: str, keeps_codes: bool = False) -> Label:
+    """`1`, `1.0`, `TRUE` and `true` are one label. With `keeps_codes`, `01` is text."""
+    text = plain(text)
+    if not _NUMBER.fullmatch(text) or (keeps_codes and _PADDED.fullmatch(text)):
         return _TRUTHS.get(text.casefold(), text)
     number = Decimal(text.replace(",", "."))
     return int(number) if number == int(number) else float(number)
 
 
-def read_key(cell: str | None, column: str) -> str:
+def read_key(cell: str | None, column: str, keep_na: bool = False) -> str:
     """Keys and ids stay text, so that every format gives the same."""
-    if not (key := _plain(cell or "")):
+    if (key := plain(cell or "")).startswith(MARK):
+        raise BadRow(NESTED, column)
+    if not (key or keep_na):
         raise BadRow(EMPTY, column)
-    return key
+    return key or MISSING_KEY
 
 
 class LabelRule:
-    """`read` changes nothing, so that a row that fails later teaches it nothing."""
+    """Which labels a task takes. It learns from the rows, and so is given only those that count."""
+
+    _keeps_codes = True
 
     def __init__(self, keep_na: bool) -> None:
         self._keep_na = keep_na
 
-    def read(self, cell: object, column: str) -> Label:
-        label = parse_label(cell) if isinstance(cell, str) else to_label(cell)
+    def parse(self, cell: object, column: str) -> Label:
+        """The cell's label by itself, which teaches nothing."""
+        label = parse_label(cell, self._keeps_codes) if isinstance(cell, str) else to_label(cell)
         if label is None or label == "":
             raise BadRow(EMPTY, column)
+        if isinstance(label, str) and label.startswith(MARK):
+            raise BadRow(NESTED, column)
         if label in _MISSING and not self._keep_na:
             reason = "that marks a missing value. Fill it in, or pass --keep-na if it is a class."
             raise BadRow(reason, column, cell)
-        return self._fit(label, column, cell)
+        return label
 
-    def _fit(self, label: Label, column: str, cell: object) -> Label:
+    def preview(self, labels: Iterable[Label]) -> None:
+        """Looks at a whole batch's labels, before any is read."""
+
+    def read(self, cell: object, column: str) -> Label:
+        """The label as the accumulator takes it."""
         raise NotImplementedError
 
-    def learn(self, label: Label) -> None:
-        """Of a row that counts."""
+    def settled(self, labels: Sequence[Any]) -> Sequence[Any]:
+        """Labels that were read earlier, as they would be read now."""
+        return labels
+
+    def prepare(self, accumulator: Any) -> None:
+        """Makes the accumulator fit for the labels that are read from now on."""
 
     def resume(self, known: KnownLabels) -> None:
-        for label in (known.negative, known.least_class):
-            if label is not None:
-                self.learn(label)
+        """Learns what a saved state's rows have shown."""
 
 
 class TwoLabels(LabelRule):
-    def __init__(self, pos_label: Label | None, keep_na: bool) -> None:
+    def __init__(self, pos_label: Label | None, rest: bool, keep_na: bool) -> None:
         super().__init__(keep_na)
-        self._labels = BinaryLabels(1 if pos_label is None else pos_label, pos_label is not None)
+        self.positive = 1 if pos_label is None else pos_label
+        self._keeps_codes = self._is_declared = pos_label is not None
+        self._takes_the_rest = rest
         self._negative: Label | None = None
 
-    def _fit(self, label: Label, column: str, cell: object) -> Label:
-        positive, is_declared, _ = self._labels
-        if label in (positive, self._negative):
-            return label
-        if not is_declared and self._labels.as_negative(label) is None:
+    def read(self, cell: object, column: str) -> Label:
+        label, positive = self.parse(cell, column), self.positive
+        if label == positive:
+            return positive
+        is_text = isinstance(positive, str)
+        if self._takes_the_rest:
+            return f"not {positive}" if is_text else _OTHER_NUMBER
+        if not self._is_declared and label not in (0, -1):
             reason = (
                 "labels must be 1 and 0, true and false, or 1 and -1. For two others, name the "
                 "positive one with --pos-label. For more classes, use --pred or several --score."
             )
             raise BadRow(reason, column, cell)
+        label = str(label) if is_text else label
         # Either could be the wrong one, and skipping the right one would look plausible.
-        if self._negative is not None:
+        if self._negative not in (None, label):
             reason = (
                 f"that is a third label, beside {shown(positive)} (positive) and "
-                f"{shown(self._negative)}. Correct or remove the wrong one, or check --pos-label."
+                f"{shown(self._negative)}. Correct or remove the wrong one, or check --pos-label. "
+                "With --rest, all other labels are negative."
             )
             raise BadRow(reason, column, cell, skippable=False)
-        if self._labels.as_negative(label) is None:
-            reason = f"text and numbers cannot be mixed, and --pos-label is {shown(positive)}."
-            raise BadRow(f"{reason} Correct one of them.", column, cell)
-        return label
+        self._negative = label
+        return label if isinstance(label, str) == is_text else _OTHER_NUMBER
 
-    def learn(self, label: Label) -> None:
-        if label != self._labels.positive:
-            self._negative = label
+    def resume(self, known: KnownLabels) -> None:
+        self._negative = None if known.negative == _OTHER_NUMBER else known.negative
+
+
+class Marks(TwoLabels):
+    """The cells of a multilabel task, which the accumulator takes as 1 and 0."""
+
+    def read(self, cell: object, column: str) -> Label:
+        return int(super().read(cell, column) == self.positive)
+
+    def resume(self, known: KnownLabels) -> None:
+        """A state does not know how its negative label was spelled."""
 
 
 class DeclaredClasses(LabelRule):
     def __init__(self, classes: Sequence[Label]) -> None:
         super().__init__(keep_na=True)
-        self._classes = {parse_label(str(name)): name for name in classes}
+        self._classes = {parse_label(str(name), keeps_codes=True): name for name in classes}
         self._loose: dict[str, list[Label]] = {}
         for name in classes:
-            self._loose.setdefault(loosely(str(name)), []).append(name)
+            self._loose.setdefault(_loosely(name), []).append(name)
 
-    def _fit(self, label: Label, column: str, cell: object) -> Label:
-        if label in self._classes:
+    def read(self, cell: object, column: str) -> Label:
+        if (label := self.parse(cell, column)) in self._classes:
             return self._classes[label]
-        if len(alike := self._loose.get(loosely(str(label)), [])) == 1:
+        if len(alike := self._loose.get(_loosely(label), [])) == 1:
             return alike[0]
         reason = (
             f"it is none of the classes {listed(list(self._classes.values()))}. Correct it, or "
@@ -117,17 +150,48 @@ class DeclaredClasses(LabelRule):
         raise BadRow(reason, column, cell)
 
 
+def _loosely(label: Label) -> str:
+    number = parse_label(str(label))
+    return loosely(number) if isinstance(number, str) else str(number)
+
+
 class FoundClasses(LabelRule):
-    _example: Label | None = None
+    """The classes are numbers until one is text. Then all are text, the earlier ones too."""
 
-    def _fit(self, label: Label, column: str, cell: object) -> Label:
-        if isinstance(label, float):
-            raise BadRow(
-                "it looks like a score, not a class. For scores, use --score.", column, cell
-            )
-        if self._example is not None and (problem := mixing_problem(label, self._example)):
-            raise BadRow(problem, column, cell, skippable=False)
-        return label
+    def __init__(self, keep_na: bool) -> None:
+        super().__init__(keep_na)
+        self._are_text = False
+        # As text, 1 and 0 go by the way that they first came, so that `true` stays a word.
+        self._spellings: dict[Label, str] = {}
 
-    def learn(self, label: Label) -> None:
-        self._example = label if self._example is None else self._example
+    def preview(self, labels: Iterable[Label]) -> None:
+        self._are_text = self._are_text or any(isinstance(label, str) for label in labels)
+
+    def read(self, cell: object, column: str) -> Label:
+        label = self.parse(cell, column)
+        if isinstance(label, int):
+            spelled = self._spellings.setdefault(label, _spelled(cell, label))
+            return spelled if self._are_text else label
+        if not self._are_text:
+            reason = "it looks like a score, not a class. For scores, use --score."
+            raise BadRow(reason, column, cell)
+        return plain(str(cell))
+
+    def _as_text(self, label: Any) -> Any:
+        return self._spellings.setdefault(label, str(label)) if type(label) is int else label
+
+    def settled(self, labels: Sequence[Any]) -> Sequence[Any]:
+        return list(map(self._as_text, labels)) if self._are_text else labels
+
+    def prepare(self, accumulator: Any) -> None:
+        if self._are_text and type(accumulator._known().least_class) is int:
+            accumulator._rename_classes(self._as_text)
+
+    def resume(self, known: KnownLabels) -> None:
+        self._are_text = isinstance(known.least_class, str)
+
+
+def _spelled(cell: object, number: int) -> str:
+    """A truth stays a word. A number has one spelling, so that no order of the rows changes it."""
+    word = str(cell).strip().casefold()
+    return word if word in _TRUTHS else str(number)

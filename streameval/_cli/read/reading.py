@@ -2,74 +2,113 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from streameval._cli.periods import history_of, require_whole
 from streameval._cli.problems import InputError, Problem, tell
-from streameval._cli.read.cells import Cells
-from streameval._cli.read.conversion import Conversion
-from streameval._cli.read.duck import Unreadable
+from streameval._cli.read.conversion import Converter, Halves, Rows
+from streameval._cli.read.nested import classes_in
 from streameval._cli.read.number_cells import NumberReader
-from streameval._cli.read.sources import Source, open_source
+from streameval._cli.read.sources import DataFile, Source, open_source
 from streameval._cli.task import Task
 from streameval._reports.layout import format_count
 
-
-class Filled(NamedTuple):
-    accumulator: Any
-    skipped: int
+_NO_ROWS = np.empty(0, bool)
 
 
-def fill_from_files(
-    paths: Sequence[str], task: Task, encoding: str, decimal: str | None, skip_invalid: bool
-) -> Filled:
-    total, skipped, reader = task.accumulator(), 0, FileReader(task, decimal, skip_invalid)
-    for number, path in enumerate(paths):
-        with open_source(path, task, encoding) as source, _progress(source) as show:
-            part, notice = reader.read(source, show)
-        total = total.merge(part.accumulator) if number else part.accumulator
-        skipped += part.skipped
-        if notice:
-            tell(notice)
-    return Filled(total, skipped)
+@dataclass(frozen=True)
+class Reading:
+    """The fields are the options of the same names. The duration is in microseconds."""
+
+    encoding: str
+    decimal: str | None
+    skip_invalid: bool
+    every: int | None
 
 
 class FileReader:
-    def __init__(self, task: Task, decimal: str | None, skip_invalid: bool) -> None:
-        self._task, self._decimal, self._skip_invalid = task, decimal, skip_invalid
-        self._labels = task.label_rule()
+    """Reads each file once. The first row may settle the task, and so the accumulator."""
 
-    def read(self, source: Source, show: Callable[[int], None]) -> tuple[Filled, str | None]:
-        """The file's rows, and anything that the user should know."""
-        if source.quick_batches is not None:
-            with suppress(Unreadable, InputError):
-                return self._read(source, source.quick_batches, show, may_skip=False)
-        return self._read(source, source.batches, show, self._skip_invalid)
+    def __init__(self, task: Task, reading: Reading, check: Callable[[Task], None]) -> None:
+        """`check` is given the task as soon as that is settled."""
+        self._task, self._reading, self._check = task, reading, check
+        self._converter: Converter | None = None
+        self._skipped = 0
 
-    def _read(
-        self, source: Source, batches: Iterator[Cells], show: Callable[[int], None], may_skip: bool
-    ) -> tuple[Filled, str | None]:
-        accumulator, numbers = (
-            self._task.accumulator(),
-            NumberReader(self._decimal, source.delimiter),
-        )
+    def fill(self, files: Sequence[DataFile], labels: Sequence[DataFile]) -> tuple[Any, list[str]]:
+        """The accumulator, and notes on the rows that it does not have."""
+        notes: list[str] = []
+        with closing(self._rows(files, Halves.PREDICTIONS if labels else Halves.BOTH)) as batches:
+            first = next(batches, None)
+            converter = self._settled(self._task)
+            accumulator = converter.task.accumulator()
+            if self._reading.every is not None:
+                accumulator = history_of(accumulator, self._reading.every)
+            columns: Iterator[Any] = (
+                rows.columns for part in (filter(None, [first]), batches) for rows in part
+            )
+            if labels:
+                from streameval._cli.read.joining import joined  # Start-up counts.
+
+                labelled = (rows.columns for rows in self._rows(labels, Halves.LABELS))
+                columns = joined(columns, labelled, notes.append)
+            for each in columns:
+                converter.feed(accumulator, each)
+        require_whole(accumulator)
+        if self._skipped:
+            notes.append(f"Skipped {format_count(self._skipped, 'invalid row', 'invalid rows')}.")
+        return accumulator, notes
+
+    def _settled(self, task: Task) -> Converter:
+        if self._converter is None:
+            self._check(task)
+            may_skip = self._reading.skip_invalid
+            self._converter = Converter(task, lambda fault: may_skip and fault.skippable)
+        return self._converter
+
+    def _rows(self, files: Sequence[DataFile], halves: Halves) -> Any:
+        names = self._task.columns(halves is not Halves.PREDICTIONS, halves is not Halves.LABELS)
+        for file in files:
+            with (
+                open_source(file, names, self._reading.encoding) as source,
+                _progress(source) as show,
+            ):
+                notice = yield from self._good_rows(source, halves, show)
+            if notice:
+                tell(notice)
+
+    def _good_rows(self, source: Source, halves: Halves, show: Callable[[int], None]) -> Any:
+        """Yields them, and returns anything that the user should know."""
+        numbers = NumberReader(self._reading.decimal, source.delimiter)
         first: Problem | None = None
         good = skipped = 0
-        for cells in batches:
-            conversion = Conversion(cells, self._task, numbers, self._labels, may_skip)
-            for problem in sorted(conversion.problems, key=lambda problem: problem.row):
-                if not (may_skip and problem.fault.skippable):
+        for cells in source.batches:
+            rows = Rows({}, _NO_ROWS, _NO_ROWS, cells.problems, len(cells.problems))
+            if len(cells.rows):
+                task = self._task
+                if self._converter is None and task.may_have_lists:
+                    task = task.with_classes(classes_in(cells.columns[task.outputs[0]]))
+                rows = self._settled(task).convert(cells, numbers, halves)
+            for problem in rows.problems:
+                if not (self._reading.skip_invalid and problem.fault.skippable):
                     hint = " --skip-invalid drops such rows." * problem.fault.skippable
                     raise InputError(problem.told(source.name) + hint)
                 first = first or problem
-            good, skipped = good + conversion.feed(accumulator), skipped + conversion.bad_rows
+            good, skipped = good + rows.count, skipped + rows.bad_rows
+            if rows.count:
+                yield rows
             show(good + skipped)
+        self._skipped += skipped
         if first is None:
-            return Filled(accumulator, 0), None if good else f"{source.name} has no rows."
+            return None if good else f"{source.name} has no rows."
         if not good:
             raise InputError(f"{first.told(source.name)} No row of it is valid.")
-        rows = format_count(skipped, "invalid row", "invalid rows")
-        return Filled(accumulator, skipped), f"Skipped {rows}. The first: {first.told(source.name)}"
+        count = format_count(skipped, "invalid row", "invalid rows")
+        return f"Skipped {count}. The first: {first.told(source.name)}"
 
 
 @contextmanager

@@ -1,0 +1,105 @@
+"""Metrics over time. Each period is one pane of a window that is long enough to keep them all."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from streameval._cli.pages import is_weighted, main_cells, main_headings, main_intervals
+from streameval._cli.problems import InputError
+from streameval._inputs.times import LONGEST, SECOND, format_time, to_seconds
+from streameval._monitoring.time_window import MAX_PANES, TimeWindow
+from streameval._reports.layout import Page, format_name
+from streameval._reports.sliced import SlicedReport, shown_keys
+from streameval._reports.table import all_values, key_of, under
+from streameval._state.threads import map_threaded
+
+MOST_PRINTED_ROWS = 1000
+_DAY = 86_400 * SECOND
+
+
+def _span(every: int) -> float:
+    return to_seconds(every * min(MAX_PANES, LONGEST // every))
+
+
+def history_of(template: Any, every: int) -> TimeWindow[Any]:
+    return TimeWindow(template, _span(every), to_seconds(every), max_future=None)
+
+
+def is_history(accumulator: Any) -> bool:
+    """Whether it is such a window, as a state that `report --every` has saved is."""
+    codec = accumulator._codec
+    return isinstance(accumulator, TimeWindow) and codec.settings["span"] == _span(codec.step)
+
+
+def require_whole(accumulator: Any) -> None:
+    if is_history(accumulator) and accumulator._held()[1].dropped is not None:
+        raise InputError(
+            f"the times span over {MAX_PANES:,} periods or 100 years, up to "
+            f"{format_time(accumulator._latest())}. Check --time, or give a longer --every."
+        )
+
+
+def periods_of(accumulator: Any) -> dict[str, Any]:
+    """The report of each period with rows, by its start in UTC. Other accumulators have none."""
+    if not is_history(accumulator):
+        return {}
+    panes, state = accumulator._held()
+    return {
+        _name(number * panes.step, panes.step): panes.inner.report(state.panes[number])
+        for number in sorted(state.panes)
+    }
+
+
+def _name(start: int, step: int) -> str:
+    day, time, _ = format_time(start).split()
+    fraction = f".{start % SECOND:06}" if step % SECOND else ""
+    return f"{day}T{time}{fraction}Z" if step % _DAY else day
+
+
+def period_values(periods: Mapping[str, Any]) -> dict[str, float]:
+    """Each one's values, and the intervals of its main metrics as `KEY/low` and `KEY/high`."""
+    rows = sum(report.n for report in periods.values())
+    values: dict[str, float] = {}
+    each = map_threaded(_with_intervals, list(periods.values()), rows)
+    for name, own in zip(periods, each, strict=True):
+        values |= under(f"period/{name}", own)
+    return values
+
+
+def _with_intervals(report: Any) -> dict[str, float]:
+    parts = {"": report}
+    if isinstance(report, SlicedReport):
+        parts = {f"slice/{key_of(key)}/": part for key, part in report.items()}
+        parts["overall/"] = report.overall
+    intervals = {
+        f"{prefix}{key}/{end}": value
+        for prefix, part in parts.items()
+        for key, ends in main_intervals(part).items()
+        for end, value in zip(("low", "high"), ends, strict=True)
+    }
+    return all_values(report) | intervals
+
+
+def period_pages(periods: Mapping[str, Any]) -> Iterator[Page]:
+    if not periods:
+        return
+    example = next(iter(periods.values()))
+    is_sliced = isinstance(example, SlicedReport)
+    headings = ["rows", *main_headings(example.overall if is_sliced else example)]
+    title = "" if any(map(is_weighted, periods.values())) else ", with 95% confidence intervals"
+    wholes = [([name], report.overall if is_sliced else report) for name, report in periods.items()]
+    yield _page(f"By period{title}", ["period", *headings], wholes)
+    if is_sliced:
+        parts = [
+            ([name, format_name(key)], report[key])
+            for name, report in periods.items()
+            for key in shown_keys(report)
+        ]
+        yield _page(f"By period and slice{title}", ["period", "slice", *headings], parts)
+
+
+def _page(title: str, headings: list[str], parts: list[tuple[list[str], Any]]) -> Page:
+    rows = [
+        [*names, f"{part.n:,}", *main_cells(part)] for names, part in parts[-MOST_PRINTED_ROWS:]
+    ]
+    rest = f"These are the last {len(rows):,} of {len(parts):,} rows. --csv and --json have all."
+    return Page(title, [[headings, *rows]], [rest] * (len(rows) < len(parts)))

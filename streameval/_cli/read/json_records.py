@@ -1,0 +1,165 @@
+"""Reads JSON Lines, or one JSON array of records, as cells of text like a table's."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streameval._cli.problems import BadRow, InputError, Problem
+from streameval._cli.read.cells import Cells, batch_rows, text_column
+from streameval._cli.read.names import Place, Wanted, all_places_of
+from streameval._cli.read.nested import DECODER, cell_of, picked
+from streameval._cli.read.text import LONGEST_LINE, Text
+from streameval._inputs.column import shown
+
+_SPACE = re.compile(r"[ \t\n\r]*")
+_NUMBER_OR_TRUTH = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false"
+_PLAIN_VALUE = rf'"[^"\\\x00-\x1f]*"|{_NUMBER_OR_TRUTH}'
+_ANY_VALUE = rf'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*"|{_NUMBER_OR_TRUTH}|null'
+# A pattern for more keys than this is no quicker than the decoder.
+_MOST_QUICK_KEYS = 100
+
+
+def record_of(line: str) -> Any:
+    """The line's object, or else the fault that it has."""
+    try:
+        record = DECODER.decode(line.lstrip("\ufeff"))
+    except (ValueError, RecursionError):
+        record = None
+    if type(record) is tuple:
+        return record
+    return BadRow(
+        f"{shown(line.strip())} is no JSON object. Put one whole object on each line, or copy "
+        "the file again if it is cut off."
+    )
+
+
+class JsonRecords:
+    """Finds the wanted names in each record, whose keys may differ from the others'."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self._wanted = wanted
+        find = partial(all_places_of, wanted)
+        self._places: Callable[[tuple[str, ...]], dict[str, Place]] = lru_cache(64)(find)
+
+    def cells(self, numbered: Iterable[tuple[int, Any]]) -> Cells:
+        """Of objects, or faults in their place, each with its row's number."""
+        found, rows, problems = [], [], []
+        for row, record in numbered:
+            try:
+                if type(record) is not tuple:
+                    raise record
+                places = self._places(tuple([key for key, _ in record]))
+            except BadRow as fault:
+                problems.append(Problem(row, fault.with_traceback(None)))
+                continue
+            found.append(
+                {
+                    n: picked(record[at][1], p) if p else record[at][1]
+                    for n, (at, p) in places.items()
+                }
+            )
+            rows.append(row)
+        columns = {
+            name: text_column([cell_of(values.get(name)) for values in found])
+            for name in self._wanted.names
+        }
+        return Cells(columns, np.array(rows, np.int64), problems)
+
+    def line_cells(self, block: str, first_row: int) -> Cells:
+        numbered = enumerate(block.split("\n"), first_row)
+        return self.cells((row, record_of(line)) for row, line in numbered if line.strip())
+
+    def quick_line_cells(self, block: str, first_row: int) -> Cells | None:
+        """As `line_cells`, or None unless all lines are flat and have the first one's keys."""
+        if type(record := record_of(block[: block.find("\n") + 1])) is not tuple:
+            return None
+        keys = tuple([key for key, _ in record])
+        try:
+            places = self._places(keys)
+        except BadRow:
+            return None
+        if len(keys) > _MOST_QUICK_KEYS or not places or any(path for _, path in places.values()):
+            return None
+        values = [f"(?:{_ANY_VALUE})"] * len(keys)
+        for at, _ in places.values():
+            values[at] = f"(?P<c{at}>{_PLAIN_VALUE})"
+        pairs = (f" ?{re.escape(json.dumps(k))}: ?{v}" for k, v in zip(keys, values, strict=True))
+        lines = pc.split_pattern(text_column([block.removesuffix("\n")]), "\n").flatten()
+        found = pc.extract_regex(lines, rf"^\{{{','.join(pairs)} ?\}}$")
+        if found.null_count:
+            return None
+        columns = dict.fromkeys(self._wanted.names, text_column([None] * len(lines)))
+        columns |= {n: pc.ascii_trim(found.field(f"c{at}"), '"') for n, (at, _) in places.items()}
+        return Cells(columns, np.arange(first_row, first_row + len(lines)))
+
+
+def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:
+    reader, row = JsonRecords(wanted), 1
+    for block in text.blocks():
+        yield reader.quick_line_cells(block, row) or reader.line_cells(block, row)
+        row += block.count("\n")
+
+
+def read_json_array(text: Text, wanted: Wanted) -> Iterator[Cells]:
+    """A record's number in the array is its row's."""
+    reader, numbered = JsonRecords(wanted), enumerate(_ArrayItems(text), 1)
+    while batch := list(islice(numbered, batch_rows(16 * len(wanted.names)))):
+        yield reader.cells(batch)
+
+
+class _ArrayItems:
+    """Decodes one item at a time, so that memory does not follow the array's length."""
+
+    def __init__(self, text: Text) -> None:
+        self._text, self._held, self._at, self._row = text, "", 0, 1
+
+    def __iter__(self) -> Iterator[Any]:
+        self._take()
+        ending = self._take() if self._peek() == "]" else ","
+        while ending == ",":
+            item = self._item()
+            yield item if type(item) is tuple else BadRow("it is no JSON object. Correct it.")
+            ending, self._row = self._take(), self._row + 1
+        if ending != "]" or self._peek():
+            raise self._damage()
+
+    def _peek(self) -> str:
+        """The next character that is no space, or nothing at the end."""
+        while True:
+            self._at = _SPACE.match(self._held, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._held) or not self._read_on():
+                return self._held[self._at : self._at + 1]
+
+    def _take(self) -> str:
+        character = self._peek()
+        self._at += 1
+        return character
+
+    def _item(self) -> Any:
+        self._peek()
+        while True:
+            try:
+                item, end = DECODER.raw_decode(self._held, self._at)
+            except (ValueError, RecursionError):
+                if len(self._held) - self._at > LONGEST_LINE or not self._read_on():
+                    raise self._damage() from None
+            else:
+                self._at = end
+                return item
+
+    def _read_on(self) -> bool:
+        more = self._text.read()
+        self._held, self._at = self._held[self._at :] + more, 0
+        return bool(more)
+
+    def _damage(self) -> InputError:
+        return InputError(
+            f"{self._text.name}, row {self._row:,}: the JSON array breaks off there, or text "
+            "follows it. Save one whole array, or copy the file again if it is cut off."
+        )
