@@ -35,6 +35,7 @@ nav:
       - saving.md
       - distributed.md
       - recipes.md
+      - production.md
       - monitoring.md
       - command-line.md
       - migrating.md

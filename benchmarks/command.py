@@ -1,6 +1,7 @@
 """`streameval report` beside a script of pandas and scikit-learn, as whole processes."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -53,9 +54,12 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def _python(*arguments):
+def python(*arguments, stdin=os.devnull):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    with open(stdin, "rb") as file:
+        return subprocess.run(
+            command, stdin=file, check=True, capture_output=True, text=True
+        ).stdout
 
 
 def _written(path, table, copies=1):
@@ -69,14 +73,15 @@ def _printed_auc(output):
     return next(float(line.split()[1]) for line in output.splitlines() if line[:7] == "roc_auc")
 
 
-def _measured(*arguments):
+def measured(*arguments, stdin=os.devnull):
     """The output of Python with those arguments, and its peak memory in bytes."""
-    output, peak = _python("-c", MEASURER, sys.executable, *arguments).strip().rsplit("\n", 1)
+    printed = python("-c", MEASURER, sys.executable, *arguments, stdin=stdin)
+    output, peak = printed.strip().rsplit("\n", 1)
     return output, int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
 def _peak_bytes(path, rows, expected):
-    output, peak = _measured("-m", "streameval", "report", path, "--max-bins", 65536, "--json")
+    output, peak = measured("-m", "streameval", "report", path, "--max-bins", 65536, "--json")
     check("rows read", json.loads(output)["n"], rows)
     check("the capped AUC", json.loads(output)["roc_auc"], expected, 1e-4)
     return peak
@@ -88,13 +93,13 @@ def report_command():
 
     def contender(name, tolerance, *arguments):
         return Contender(
-            name, lambda: lambda: _python(*arguments), expected, tolerance, _printed_auc
+            name, lambda: lambda: python(*arguments), expected, tolerance, _printed_auc
         )
 
     for name, target in (("CSV", 2), ("Parquet", 4)):
         with tempfile.TemporaryDirectory() as folder:
             path = _written(Path(folder, f"rows.{name.lower()}"), table)
-            exact = json.loads(_python("-m", "streameval", "report", path, "--json"))
+            exact = json.loads(python("-m", "streameval", "report", path, "--json"))
             check("the command's AUC", exact["roc_auc"], expected)
             ours, whole, auc_alone = race(
                 contender("streameval", 5e-5, "-m", "streameval", "report", path),
@@ -138,14 +143,14 @@ def joined_report():
             def answer(output):
                 return json.loads(output)["period/2026-03-30/slice/region 0/roc_auc"]
 
-            return Contender(name, lambda: lambda: _python(*arguments), expected, tolerance, answer)
+            return Contender(name, lambda: lambda: python(*arguments), expected, tolerance, answer)
 
         exact, capped, peer = race(
             contender("streameval", 1e-12, *report),
             contender("streameval, capped", 1e-3, *report, "--max-bins", 4096),
             contender("pandas", 1e-9, "-c", JOINING_PEER, made, labels),
         )
-        peaks = [_measured(*report, *cap)[1] for cap in ([], ["--max-bins", 4096])]
+        peaks = [measured(*report, *cap)[1] for cap in ([], ["--max-bins", 4096])]
     workload = (
         "`streameval report --labels`, 10M rows in two Parquet files, by 30 days and 10 slices"
     )

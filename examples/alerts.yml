@@ -1,20 +1,106 @@
-# Alert rules for streameval's Prometheus collector. Fit the numbers to your model and traffic.
+# Alert rules for streameval's metrics. Fit the numbers to your model and traffic.
+#
+# A rule goes by the end of a confidence interval where it can, so that it is silent on noise and
+# still fires on few rows. class="" picks the series that are about no one class.
 groups:
   - name: streameval
     rules:
       - alert: ModelAucDropped
-        # The upper bound, so that a capped estimate cannot raise it. Few rows make AUC noisy.
-        expr: streameval_roc_auc_upper_bound < 0.7 and streameval_rows >= 500
+        # The first part is for a binary model. The second is for several classes, and for rows
+        # with weights, since neither has an interval of its AUC.
+        expr: >
+          (streameval_roc_auc_ci_upper < 0.7 and streameval_support_of_rarer_class >= 5)
+          or (streameval_roc_auc_upper_bound{class="", average=~"|macro"} < 0.7
+              and ignoring (average) streameval_rows >= 500)
         for: 5m
         annotations:
           summary: AUC is under 0.7 ({{ $labels.scope }} {{ $labels.slice }})
 
-      - alert: ModelHasNoData
-        # With no rows, or one class only, AUC is NaN. That is under no limit, so the rule above
-        # stays silent. NaN is the one value that differs from itself.
+      - alert: ModelNoBetterThanChance
+        # This is for several classes, with or without scores. Only those have averages.
         expr: >
-          streameval_roc_auc{scope="overall"} != streameval_roc_auc{scope="overall"}
-          or absent(streameval_rows)
+          streameval_kappa_ci_upper < 0.25
+          and streameval_rows >= 30
+          and ignoring (average) streameval_f1{average="macro"}
+        for: 5m
+        annotations:
+          summary: The classes are close to guessed ({{ $labels.scope }} {{ $labels.slice }})
+
+      - alert: SliceFarWorse
+        expr: >
+          streameval_roc_auc_ci_upper{scope="slice"}
+            < on (job, instance) group_left () (streameval_roc_auc_ci_lower{scope="overall"} - 0.1)
+          and streameval_support_of_rarer_class >= 5
+        for: 10m
+        annotations:
+          summary: The AUC of {{ $labels.slice }} is far below that of all rows
+
+      - alert: ModelWorseThanBefore
+        expr: >
+          streameval_roc_auc_ci_upper{scope="overall"}
+            < quantile_over_time(0.9, streameval_roc_auc_ci_lower{scope="overall"}[1d]) - 0.05
+          or streameval_accuracy_ci_upper{scope="overall"}
+            < quantile_over_time(0.9, streameval_accuracy_ci_lower{scope="overall"}[1d]) - 0.1
+        for: 10m
+        annotations:
+          summary: The model is clearly worse than at its best in the last day
+
+      - alert: ScoresShifted
+        # This needs no labels. The first part needs --reference, and the second goes by the past.
+        expr: >
+          (streameval_drift_psi > 0.25
+           or abs(log2(streameval_unlabelled_predicted_rate
+                       / quantile_over_time(0.5, streameval_unlabelled_predicted_rate[1d]))) > 1
+              and streameval_unlabelled_rows
+                  * quantile_over_time(0.5, streameval_unlabelled_predicted_rate[1d]) >= 50)
+          and (streameval_unlabelled_rows or streameval_rows) >= 500
+        for: 10m
+        annotations:
+          summary: The scores have shifted ({{ $labels.scope }} {{ $labels.slice }})
+
+      - alert: LabelsStopped
+        expr: >
+          streameval_coverage < 0.5 * quantile_over_time(0.9, streameval_coverage[1d])
+          and streameval_predictions * quantile_over_time(0.9, streameval_coverage[1d]) >= 30
+        for: 10m
+        annotations:
+          summary: Under half the usual labels have come ({{ $labels.scope }} {{ $labels.slice }})
+
+      - alert: SliceRowsStopped
+        # A slice with no rows has no series, and so there is no 0 to compare with.
+        expr: >
+          (max_over_time(streameval_unlabelled_rows{scope="slice"}[6h]) >= 50
+           unless streameval_unlabelled_rows > 0)
+          or (max_over_time(streameval_rows{scope="slice"}[6h]) >= 50
+              unless (streameval_rows > 0 or streameval_predictions > 0))
+        for: 10m
+        annotations:
+          summary: "{{ $labels.slice }} had rows, and now has none"
+
+      - alert: ModelHasNoData
+        # With no rows, accuracy is NaN. That is under no limit, so the rules above stay silent.
+        expr: >
+          (streameval_rows{scope="overall"} == 0 unless streameval_unlabelled_rows > 0)
+          or (streameval_rows{scope="overall"} == 0 and streameval_predictions > 0)
+          or (streameval_support_of_rarer_class{scope="overall"} == 0 and streameval_rows >= 500)
+          or absent({__name__=~"streameval_(unlabelled_)?rows"})
         for: 15m
         annotations:
-          summary: The window has no AUC, or its exporter is gone
+          summary: The window has no rows or just one class, or its exporter is gone
+
+      - alert: PredictionsEvicted
+        expr: increase(streameval_join_evicted_total[15m]) > 0
+        annotations:
+          summary: Predictions are given up before their labels come. Raise --max-pending, or use --store.
+
+      - alert: BadLines
+        expr: rate(streameval_bad_lines_total[15m]) > 0.01 * rate(streameval_lines_total[15m])
+        for: 5m
+        annotations:
+          summary: Over 1% of the lines are skipped as bad {{ $labels.shard }}
+
+      - alert: ShardNotOk
+        expr: streameval_shard_state{state!="ok"} == 1
+        for: 5m
+        annotations:
+          summary: "{{ $labels.shard }} is {{ $labels.state }}"

@@ -5,18 +5,20 @@ The names in ``__all__`` are public. Everything under a leading underscore is in
 
 from streameval._accumulators.binary import BinaryMetrics
 from streameval._accumulators.confusion import ConfusionMatrix
+from streameval._accumulators.distribution import ScoreDistribution
 from streameval._accumulators.loading import from_bytes, load
 from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._accumulators.scores import ScoreScaleWarning
-from streameval._monitoring.label_join import LabelJoin
-from streameval._monitoring.matching import JoinStats
+from streameval._monitoring.join.label_join import LabelJoin
+from streameval._monitoring.join.matching import JoinStats
 from streameval._monitoring.paired import Paired
 from streameval._monitoring.rolling import Rolling
 from streameval._monitoring.sliced import Sliced
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.binary import BinaryReport
 from streameval._reports.columns import MultilabelReport
+from streameval._reports.distribution import DistributionReport
 from streameval._reports.matrix import ConfusionReport, MulticlassReport
 from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
@@ -28,6 +30,7 @@ __all__ = [
     "BinaryReport",
     "ConfusionMatrix",
     "ConfusionReport",
+    "DistributionReport",
     "JoinStats",
     "LabelJoin",
     "MulticlassMetrics",
@@ -37,6 +40,7 @@ __all__ = [
     "Paired",
     "PairedReport",
     "Rolling",
+    "ScoreDistribution",
     "ScoreScaleWarning",
     "Sliced",
     "SlicedReport",

@@ -27,7 +27,14 @@ Rename: TypeAlias = Callable[[Any], Any]
 
 # These settings are saved and shown only if they differ from these defaults. A state that does not
 # use them so has the same bytes in every release.
-_UNSTATED = {"ranking": True, "class_axis": -1, "names": None}
+_UNSTATED = {
+    "ranking": True,
+    "class_axis": -1,
+    "names": None,
+    "default_label": None,
+    "keep": "first",
+    "unlabelled": None,
+}
 
 
 class Checked(NamedTuple):
@@ -209,6 +216,7 @@ class Task(Aggregator[State]):
     output_name = "score"  # Errors call the model's output by this name.
     classes: ClassIndex
     finds_classes = False
+    takes_labels = True
     binary_labels = BinaryLabels(1, is_declared=False, is_multilabel=True)
     # A label and an output that `check_plain` always accepts, to stand in for a missing half.
     plain_row: tuple[Any, Any] | None = None

@@ -342,9 +342,14 @@ class Accumulator(Generic[Report]):
             >>> se.from_bytes(metrics.to_bytes()) == metrics
             True
         """
-        codec, state, known = self._snapshot()
+        return pack_record(self._record(self._snapshot()))
+
+    @staticmethod
+    def _record(snapshot: Snapshot, notes: Mapping[str, Any] = NO_KEYWORDS) -> Record:
+        """`notes` are further fields, such as a monitor's, which loading passes over."""
+        codec, state, known = snapshot
         fields, arrays = codec.encode_whole(state, known)
-        return pack_record(Record(codec.name, codec.saved_arguments(), fields, arrays))
+        return Record(codec.name, codec.saved_arguments(), {**fields, **notes}, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes `to_bytes()` to a file, for `load`. If that fails, the old file stays whole.
@@ -366,7 +371,11 @@ class Accumulator(Generic[Report]):
             ...     se.load(pathlib.Path(folder, "state"))
             BinaryMetrics()
         """
+        self._before_saving(path)
         write_atomically(path, self.to_bytes())
+
+    def _before_saving(self, path: str | os.PathLike[str]) -> None:
+        """Only a join with a store has something to do here."""
 
     def state_dict(self) -> dict[str, bytes]:
         """The state, for a training checkpoint.

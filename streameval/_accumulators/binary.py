@@ -51,7 +51,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         self.plain_row = self._positive, 0.5
         self._sides = _Sides({None: {self._positive: True}})
         self._sorter = ScoreSorter(self.max_bins)
-        self.view = BinaryReport if self.ranking else BinaryCountsReport
+        self.view: Any = BinaryReport if self.ranking else BinaryCountsReport
         no_scores = Lazy.of(self._sorter, ExactHistogram()) if self.ranking else Discarded()
         self._empty = BinaryState(0, Confusion(), False, no_scores)
 
@@ -149,7 +149,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         total = Confusion._make(map(sum, zip(*counts, strict=True))).uniform()
         return BinaryState(sum(rows), total, any(are_off), first.merged(others))
 
-    def report(self, state: ScoredRows) -> BinaryReport:
+    def report(self, state: ScoredRows) -> Any:
         return self.view(state, self.threshold, self.logits)
 
     def warning(self, state: Any) -> str | None:

@@ -39,7 +39,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
     """
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"data is {shown(data)}: it must be bytes. For a path, use load().")
-    return _rebuild(read_record(io.BytesIO(data)))
+    return rebuild(read_record(io.BytesIO(data)))
 
 
 # Pickles name this function, and must outlive any move of the internal modules.
@@ -69,9 +69,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         ...     se.load(pathlib.Path(folder, "state"))
         ConfusionMatrix(classes=3)
     """
+    return load_with_fields(path)[0]
+
+
+def load_with_fields(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
+    """The accumulator, and the saved fields, which may have a monitor's notes among them."""
     with open(os.fspath(path), "rb") as file:
         try:
-            return _rebuild(read_record(file))
+            return rebuild(record := read_record(file)), record.fields
         except ValueError as error:
             raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from error
 
@@ -80,7 +85,7 @@ def accumulator_of(snapshot: Snapshot) -> Any:
     return SAVED_KINDS[snapshot.codec.name]._of(snapshot)
 
 
-def _rebuild(record: Record) -> Any:
+def rebuild(record: Record) -> Any:
     codec = _build(record.kind, record.settings, _DEEPEST)._codec
     return accumulator_of(Snapshot(codec, *codec.decode_whole(record.fields, record.arrays)))
 

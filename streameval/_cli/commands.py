@@ -1,8 +1,9 @@
-"""The three commands. Each imports what only it needs, since start-up is part of its speed."""
+"""The commands. Each imports what only it needs, since start-up is part of its speed."""
 
 import dataclasses
 import io
 import os
+import re
 import sys
 import warnings
 from collections import Counter
@@ -13,12 +14,17 @@ import click
 
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.monitor.settings import Settings
+from streameval._cli.notes import status_notes
 from streameval._cli.options import (
     OUTPUT_FILE,
+    column,
     duration,
     encoding,
     grouped,
+    host_option,
     output_options,
+    reference_option,
+    replay_option,
     task_options,
 )
 from streameval._cli.outputs import Outputs, require_writable, stop_writing
@@ -27,8 +33,12 @@ from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.read.reading import FileReader, Reading
 from streameval._cli.read.sources import data_files
 from streameval._cli.task import Task
+from streameval._monitoring.join.codec import DEFAULT_MAX_PENDING
+from streameval._monitoring.join.label_join import EVICTION_WARNING
+from streameval._monitoring.status import Status, with_join_counts
 
 MONITOR_BINS = 4096
+_PORT = click.IntRange(0, 65535)
 _INPUT = click.Path(exists=True, allow_dash=True)
 # A shell gives these for SIGINT and SIGPIPE.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
@@ -55,8 +65,9 @@ class Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            # The final report tells it in the command's own terms.
+            # These are told in the command's own terms.
             with warnings.catch_warnings(action="ignore", category=ScoreScaleWarning):
+                warnings.filterwarnings("ignore", re.escape(EVICTION_WARNING))
                 return super().invoke(ctx)
         except BrokenPipeError:  # click would exit with 1.
             stop_writing()
@@ -144,9 +155,12 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
 
     _notice_repeats(states)
     outputs.check(states=states)
-    total, notes = merge_files(states)
-    outputs.check_keys(total, is_history(total))
-    outputs.write(total, notes)
+    total, joins, notes = merge_files(states)
+    status = Status(with_join_counts(total, joins), None)
+    if not is_history(total):
+        notes += status_notes(status) if status.window is not None else []
+    outputs.check_keys(total, is_history(total), status.values() if outputs.require else ())
+    outputs.write(total, notes, status)
 
 
 @streameval.command()
@@ -156,10 +170,31 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
     duration("--window", "How much time the metrics cover.", "1h"),
     duration("--step", "How the window moves; for an hour, by default 1m."),
     duration("--delay", "How far it trails, for labels to arrive.", "0s", allow_zero=True),
-    click.option("--replay", is_flag=True, help="Go by the latest --time, not by the clock."),
+    replay_option,
     duration("--max-wait", "For an event's other half; by default --window plus --delay."),
-    click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Serve /metrics."),
-    click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to serve it."),
+    click.option(
+        "--max-pending",
+        type=click.IntRange(1),
+        metavar="N",
+        help=f"The most that wait; by default {DEFAULT_MAX_PENDING:,}, or with --store no limit.",
+    ),
+    click.option(
+        "--default-label", metavar="LABEL", help="For a prediction with none by --max-wait."
+    ),
+    click.option(
+        "--keep",
+        type=click.Choice(["first", "last"]),
+        default="first",
+        help="Which of an id's labels counts.",
+    ),
+    click.option(
+        "--store", type=OUTPUT_FILE, help="Keep what waits in this SQLite file, and resume from it."
+    ),
+    column("--offset", "The lines' positions. Those that a checkpoint has are passed over."),
+    column("--partition", "What each --offset counts within."),
+    reference_option,
+    click.option("--port", type=_PORT, metavar="N", help="Serve a live page, and /metrics."),
+    host_option,
     click.option("--checkpoint", type=OUTPUT_FILE, help="Save here, and resume from here."),
     duration("--checkpoint-every", "How often to save.", "1m"),
     duration("--refresh", "How often to show the table; by default 2s, or 1m into a file."),
@@ -170,21 +205,37 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
 def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> None:
     """Watch JSON Lines on standard input, over a moving window.
 
-    It ends with its input, or on SIGTERM or Ctrl-C, and then reports on the window.
+    It ends with its input, or on SIGTERM, SIGHUP or Ctrl-C, and then reports on the window.
     """
-    from streameval._cli.monitor.loop import Monitor
+    from streameval._cli.monitor.loop import run_monitor
 
-    if settings.max_wait is not None and task.id is None:
-        raise click.UsageError("--max-wait needs --id, the column that joins the events.")
-    if settings.replay and task.time is None:
-        raise click.UsageError("--replay needs --time, the column with the events' times.")
+    settings.check(task)
     if exact and task.max_bins is not None:
         raise click.UsageError("--exact and --max-bins contradict each other. Leave one out.")
     if not exact and task.max_bins is None and task.pred is None:
         task = dataclasses.replace(task, max_bins=MONITOR_BINS)
-    checkpoints = [] if settings.checkpoint is None else [settings.checkpoint]
-    for path in checkpoints:
-        require_writable("--checkpoint", path, ())
-    outputs.check(states=checkpoints)
-    outputs.check_keys(task.example())
-    Monitor(task, settings).run(outputs)
+    kept = [settings.reference] if settings.reference is not None else []
+    for option, path in (("--store", settings.store), ("--checkpoint", settings.checkpoint)):
+        if path is not None:
+            require_writable(option, path, kept)
+            kept += [path] * (option == "--store")
+    outputs.check(tables=kept, states=[settings.checkpoint] if settings.checkpoint else [])
+    run_monitor(task, settings, outputs)
+
+
+@streameval.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path())
+@click.option("--port", type=_PORT, default=9464, metavar="N", help="For the page and /metrics.")
+@host_option
+@reference_option
+@duration("--stale-after", "The age at which a shard is shown as stale.", "5m")
+@duration("--refresh", "How often to look for changes.", "2s")
+@replay_option
+def serve(**options: Any) -> None:
+    """Follow many workers' saved states, in files or folders, and serve their total.
+
+    A stale, unreadable or mismatched one is shown as such. It ends on SIGTERM, SIGHUP or Ctrl-C.
+    """
+    from streameval._cli.monitor.serve import Server
+
+    Server(**options).run()

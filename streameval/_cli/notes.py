@@ -8,7 +8,8 @@ from typing import Any
 
 from streameval._cli.read.names import listed
 from streameval._inputs.times import format_time
-from streameval._monitoring.matching import JoinStats
+from streameval._monitoring.join.matching import JoinStats
+from streameval._monitoring.status import Status
 from streameval._monitoring.time_window import TimeWindow
 from streameval._reports.layout import format_count, format_share
 from streameval._reports.matrix import ConfusionReport
@@ -16,6 +17,26 @@ from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 
 _NOISE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u2018-\u201f'\"`]+|\.$|^0+(?=\d+$)")
+
+
+def status_notes(status: Status) -> list[str]:
+    notes = [] if status.window is None else [window_note(status.window, status.now)]
+    notes += [] if status.stats is None else [join_note(status.stats)]
+    values = {key: format_share(value) for key, value in status.scopes[0].values().items()}
+    if (unlabelled := status.scopes[0].unlabelled) is not None:
+        notes.append(
+            f"Before labels: {format_count(unlabelled.n, 'prediction', 'predictions')}, "
+            f"predicted_rate {format_share(unlabelled.predicted_rate)}, "
+            f"mean {format_share(unlabelled.mean)}."
+        )
+    if "drift/psi" in values:
+        notes.append(
+            f"Drift from the reference: psi {values['drift/psi']}, ks {values['drift/ks']}."
+        )
+    if "estimate/roc_auc" in values:
+        shown = (f"{key} {values[f'estimate/{key}']}" for key in ("roc_auc", "precision", "recall"))
+        notes.append(f"Estimated without labels: {', '.join(shown)}.")
+    return notes
 
 
 def window_note(window: TimeWindow, now: int | None) -> str:

@@ -36,7 +36,7 @@ def duration(
     return click.option(flag, type=read, default=default, metavar="DURATION", help=text)
 
 
-def _column(flag: str, text: str, **more: Any) -> Decorator:
+def column(flag: str, text: str, **more: Any) -> Decorator:
     return click.option(flag, metavar="COLUMN", help=text, **more)
 
 
@@ -62,19 +62,19 @@ def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
 task_options = grouped(
     "task",
     Task,
-    _column(
+    column(
         "--label",
         "The true labels. Repeat it and --score for a multilabel task.",
         default=["label"],
         multiple=True,
     ),
-    _column(
+    column(
         "--score",
         "The scores; by default 'score'. Repeat it, or give a list, for each class.",
         multiple=True,
     ),
-    _column("--pred", "Predicted labels, instead of scores."),
-    _column("--baseline", "Another model's scores or labels, to compare with.", multiple=True),
+    column("--pred", "Predicted labels, instead of scores."),
+    column("--baseline", "Another model's scores or labels, to compare with.", multiple=True),
     click.option(
         "--class",
         "classes",
@@ -82,14 +82,15 @@ task_options = grouped(
         metavar="LABEL",
         help="The class of each --score column, or of each entry of a list.",
     ),
-    _column("--weight", "The rows' weights."),
-    _column("--by", "Report each value of this column too. Repeat it to combine.", multiple=True),
-    _column("--id", "Joins predictions with labels that come apart from them."),
-    _column("--time", "The rows' times, as epoch numbers or ISO 8601."),
+    column("--weight", "The rows' weights."),
+    column("--by", "Report each value of this column too. Repeat it to combine.", multiple=True),
+    column("--id", "Joins predictions with labels that come apart from them."),
+    column("--time", "The rows' times, as epoch numbers or ISO 8601."),
     click.option(
         "--time-unit", type=click.Choice(list(UNITS)), help="Of epoch numbers; by default s."
     ),
     click.option("--pos-label", metavar="LABEL", help="The positive label, if not 1 or true."),
+    click.option("--neg-label", metavar="LABEL", help="The negative label. Any other is bad."),
     click.option("--rest", is_flag=True, help="All labels but --pos-label are negative."),
     click.option("--threshold", type=float, help="The least positive score; by default 0.5."),
     click.option("--logits", is_flag=True, help="The scores are logits; the threshold is then 0."),
@@ -125,4 +126,17 @@ output_options = grouped(
         metavar="CONDITION",
         help="Such as 'roc_auc>=0.8'. Exit with 1 if it fails or is undefined.",
     ),
+)
+
+host_option = click.option(
+    "--host", default="127.0.0.1", metavar="ADDRESS", help="Where --port listens."
+)
+reference_option = click.option(
+    "--reference",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="STATE",
+    help="A saved earlier period, for drift and for estimates without labels.",
+)
+replay_option = click.option(
+    "--replay", is_flag=True, help="Go by the events' latest time, not by the clock."
 )

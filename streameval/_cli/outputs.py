@@ -4,12 +4,13 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
+from streameval._accumulators.loading import load
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.notes import lookalike_notes
 from streameval._cli.pages import pages_of
@@ -17,6 +18,7 @@ from streameval._cli.periods import period_pages, period_values, periods_of
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.requirements import Requirement
 from streameval._cli.tidy import tidy_table
+from streameval._monitoring.status import Status, require_reference
 from streameval._reports.table import all_values, fit_for_json
 from streameval._saving.archive import write_atomically
 
@@ -27,15 +29,27 @@ _OFF_SCALE = (
 )
 
 
-def report_of(accumulator: Any) -> tuple[Any, list[str]]:
-    """With the library's warning as a note in the command's own terms."""
+def scale_notes(accumulator: Any) -> list[str]:
+    """The library's warning, in the command's own terms."""
     with warnings.catch_warnings(
         record=True, action="always", category=ScoreScaleWarning
     ) as caught:
-        report = accumulator.compute()
+        Status(accumulator, None)
     if not any(found.category is ScoreScaleWarning for found in caught):
-        return report, []
-    return report, [_NO_LOGITS if accumulator._codec.task.logits else _OFF_SCALE]
+        return []
+    return [_NO_LOGITS if accumulator._codec.task.logits else _OFF_SCALE]
+
+
+def load_reference(path: str | None, template: Any = None) -> Any:
+    """The report of `--reference`. It must suit the template, if that is known yet."""
+    if path is None:
+        return None
+    saved = load(path)
+    try:
+        require_reference(reference := saved.compute(), saved if template is None else template)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"--reference {path_text(path)}: {error}") from None
+    return reference
 
 
 def require_writable(option: str, path: str, inputs: Sequence[str]) -> None:
@@ -69,18 +83,25 @@ class Outputs:
                 require_writable(option, path, taken)
                 taken.append(path)
 
-    def check_keys(self, example: Any, has_periods: bool = False) -> None:
+    def check_keys(self, example: Any, has_periods: bool = False, more: Iterable[str] = ()) -> None:
         """Against the report of any accumulator of the same kind that has a class."""
-        values = report_of(example)[0].to_dict() if self.require else {}
+        values = example.compute().to_dict() | dict.fromkeys(more) if self.require else {}
         for requirement in self.require:
             requirement.require_known(values, has_periods)
 
-    def write(self, accumulator: Any, notes: Sequence[str] = ()) -> None:
-        """`notes` say what the report alone would hide."""
+    def write(
+        self,
+        accumulator: Any,
+        notes: Sequence[str] = (),
+        status: Status | None = None,
+        refusal: InputError | None = None,
+    ) -> None:
+        """`notes` say what the report alone would hide. A `refusal` is raised in place of gates."""
         if self.save is not None:
             accumulator.save(self.save)
-        (report, warned), periods = report_of(accumulator), periods_of(accumulator)
-        warned += lookalike_notes(report)
+        status = status or Status(accumulator, None)
+        report, periods = status.report, periods_of(accumulator)
+        warned = scale_notes(accumulator) + lookalike_notes(report)
         for note in warned:
             tell(note)
         has_pages = self.html is not None or not self.as_json
@@ -91,7 +112,7 @@ class Outputs:
             write_atomically(self.html, html_page(report, pages, [*notes, *warned]).encode())
         if self.csv is not None:
             write_atomically(self.csv, tidy_table(report, periods))
-        values = all_values(report) if self.as_json or self.require else {}
+        values = all_values(report) | status.values() if self.as_json or self.require else {}
         if self.as_json or any(each.key.startswith("period/") for each in self.require):
             values |= period_values(periods)
         failures = [failure for each in self.require for failure in each.failures(values)]
@@ -101,9 +122,13 @@ class Outputs:
             else:
                 click.echo("\n\n".join([*(page.as_text() for page in pages), *notes]))
         except BrokenPipeError:
-            if not failures:  # A failed gate is still told, and decides the exit status.
+            if not (
+                failures or refusal
+            ):  # A failed gate is still told, and decides the exit status.
                 raise
             stop_writing()
+        if refusal is not None:
+            raise refusal
         if failures:
             tell("\n".join(failures))
             raise SystemExit(1)

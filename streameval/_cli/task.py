@@ -38,6 +38,7 @@ class Task:
     time: str | None
     time_unit: str | None
     pos_label: str | None
+    neg_label: str | None
     rest: bool
     threshold: float | None
     logits: bool
@@ -49,6 +50,7 @@ class Task:
         object.__setattr__(self, "by", tuple(dict.fromkeys(self.by)))
         given = {
             "--pos-label": self.pos_label is not None,
+            "--neg-label": self.neg_label is not None,
             "--rest": self.rest,
             "--threshold": self.threshold is not None,
             "--class": bool(self.classes),
@@ -63,7 +65,7 @@ class Task:
         elif self.is_multilabel:
             meaningless, reason = ["--class", "--baseline"], "several --label columns"
         elif self.is_multiclass:
-            meaningless, reason = ["--pos-label", "--rest", "--threshold"], "a score for each class"
+            meaningless, reason = list(given)[:4], "a score for each class"
             if self.has_lists:
                 remedy = f"Leave it out, or pick one score, as in --score '{self.outputs[0]}[1]'."
         for option in filter(given.get, meaningless):
@@ -76,6 +78,10 @@ class Task:
             raise click.UsageError("--label, --score and --pred must name different columns.")
         if self.rest and self.pos_label is None:
             raise click.UsageError("--rest needs --pos-label, the class that stands against it.")
+        if self.rest and self.neg_label is not None:
+            raise click.UsageError("--rest and --neg-label contradict each other. Leave one out.")
+        if self.neg_label is not None and _label(self.neg_label) == _label(self.pos_label or "1"):
+            raise click.UsageError("--neg-label is the positive label too. Check --pos-label.")
         if self.time_unit is not None and self.time is None:
             raise click.UsageError("--time-unit needs --time, the column with the rows' times.")
 
@@ -128,9 +134,6 @@ class Task:
         are_numbers = all(isinstance(label, int) for label in labels)
         return labels if are_numbers and len(set(labels)) == len(labels) else given
 
-    def _positive(self) -> Label | None:
-        return None if self.pos_label is None else parse_label(self.pos_label, keeps_codes=True)
-
     def accumulator(self) -> Any:
         ranking: dict[str, Any] = {"logits": self.logits, "max_bins": self.max_bins}
         metrics: Any
@@ -141,7 +144,8 @@ class Task:
         elif self.is_multiclass:
             metrics = MulticlassMetrics(self._class_names(), **ranking)
         else:
-            metrics = BinaryMetrics(threshold=self.threshold, pos_label=self._positive(), **ranking)
+            positive = _label(self.pos_label)
+            metrics = BinaryMetrics(threshold=self.threshold, pos_label=positive, **ranking)
         metrics = Paired(metrics) if self.baseline else metrics
         return Sliced(metrics, self.max_slices) if self.by else metrics
 
@@ -158,5 +162,9 @@ class Task:
         if self.is_multiclass:
             return DeclaredClasses(self._class_names())
         return (Marks if self.is_multilabel else TwoLabels)(
-            self._positive(), self.rest, self.keep_na
+            _label(self.pos_label), _label(self.neg_label), self.rest, self.keep_na
         )
+
+
+def _label(option: str | None) -> Label | None:
+    return None if option is None else parse_label(option, keeps_codes=True)

@@ -9,6 +9,10 @@ from numbers import Real
 from typing import Any, cast
 
 import numpy as np
+
+# NumPy imports these on first use, and a signal handler that landed inside that would fail.
+import numpy.ma
+import numpy.random
 from numpy.typing import NDArray
 
 # Up to here, Python's own loops check a batch faster than a round of NumPy calls.

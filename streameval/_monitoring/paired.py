@@ -224,6 +224,11 @@ class Paired(Accumulator[PairedReport[Report]], runs=TwoModels):
                 "template is a MultilabelMetrics, which Paired cannot compare. Give each label a "
                 "Paired(BinaryMetrics()), or slice one by the label's name."
             )
+        if not inner.task.takes_labels:
+            raise TypeError(
+                "template is a ScoreDistribution, but Paired needs labels to tell which model is "
+                "ahead. Give each model a ScoreDistribution of its own."
+            )
         super().__init__(TwoModels({"template": inner}))
 
     def update(self, y: Any, score: Any, *, baseline: Any, sample_weight: Any = None) -> None:

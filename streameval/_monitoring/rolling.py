@@ -164,7 +164,7 @@ class LastRows(Wrapper[RollingState]):
 
     def report(self, state: RollingState) -> Any:
         if binary := self._binary:
-            return binary.view(state, binary.threshold, binary.logits)  # type: ignore[arg-type]
+            return binary.view(state, binary.threshold, binary.logits)
         slider = state.log.sliders.get("margins")
         if slider and (total := slider.total(state.log, state.stop)):
             return self.inner.report(new_tuple(_MatrixWindow, (state.rows, *total, state)))

@@ -16,7 +16,7 @@ from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.settings import read_count
 from streameval._monitoring.wrapper import SLICES, Wrapper, WrapperAccumulator
 from streameval._reports.layout import Report
-from streameval._reports.sliced import SlicedCountsReport, SlicedReport
+from streameval._reports.sliced import SlicedCountsReport, SlicedDistributionReport, SlicedReport
 from streameval._saving.fields import Arrays, Encoded, decode_parts, require
 from streameval._saving.rows import decode_names
 from streameval._state import lazy
@@ -90,7 +90,7 @@ class _SliceSorter(Sorter[SliceStates]):
         used = np.bincount(codes).nonzero()[0].tolist()
         slices, other = dict(state.slices), state.other
         if not all(names[code] in slices for code in used):
-            kept = self._kept({*slices, *(names[code] for code in used)})
+            kept = self.kept({*slices, *(names[code] for code in used)})
             other = inner.merge([other, *(slices.pop(k) for k in state.slices if k not in kept)])
             slices |= dict.fromkeys(sorted(kept.difference(slices)), inner.empty())
             # The rows of all keys without a slice go to `other` together.
@@ -106,7 +106,7 @@ class _SliceSorter(Sorter[SliceStates]):
         return SliceStates(slices, other)
 
     def _merge(self, states: Sequence[SliceStates]) -> SliceStates:
-        kept = self._kept({key for state in states for key in state.slices})
+        kept = self.kept({key for state in states for key in state.slices})
         groups: dict[Label, list[Any]] = {key: [] for key in sorted(kept)}
         others = [state.other for state in states]
         for state in states:
@@ -115,7 +115,8 @@ class _SliceSorter(Sorter[SliceStates]):
         slices = {key: self._inner.merge(group) for key, group in groups.items()}
         return SliceStates(slices, self._inner.merge(others))
 
-    def _kept(self, keys: set[Label]) -> set[Label]:
+    def kept(self, keys: set[Label]) -> set[Label]:
+        """Those of the keys that get a slice."""
         free = keys - self.pinned
         if len(free) <= self.free_slices:
             return keys
@@ -130,6 +131,7 @@ class Slices(Wrapper[SlicedState]):
         self.keywords = (*self.inner.keywords, "key")
         self.first_known = KnownLabels(least_key=min(arguments["keys"], default=None))
         self._sorter = _SliceSorter(self.inner, arguments["max_slices"], arguments["keys"])
+        self.kept = self._sorter.kept
         self._empty = self._state_of(SliceStates({}, self.inner.empty()))
 
     def _state_of(self, states: SliceStates) -> SlicedState:
@@ -171,6 +173,7 @@ class Slices(Wrapper[SlicedState]):
         slices, other = state.states.value()
         listed = dict.fromkeys(self._sorter.pinned, self.inner.empty()) | dict(slices)
         view = SlicedReport if self.task.settings.get("ranking", True) else SlicedCountsReport
+        view = view if self.task.takes_labels else SlicedDistributionReport
         if type(example := next(iter(listed), None)) is not tuple:
             return view(listed, other, self.inner)
         by_values = {tuple(dict(key).values()): part for key, part in listed.items()}  # type: ignore[arg-type]

@@ -203,6 +203,11 @@ class Panes(Wrapper[WindowState]):
         """The latest time can be `max_future` ahead of the clock, whose window must stay whole."""
         return int(self._first_covered(latest - (self.max_future or 0)))
 
+    @property
+    def longest_lag(self) -> int:
+        """A row that comes no more than this after its time is in the window."""
+        return int(self._delay + (self._count - 1) * self.step)
+
     def earliest_whole(self, state: WindowState) -> int:
         """The earliest `now` whose window has lost no rows."""
         if state.dropped is None:

@@ -15,6 +15,7 @@ from streameval._saving.rows import decode_names
 
 # A wrapper goes round anything of a lower level. A task is at level 0.
 PAIR, SLICES, WINDOW, JOIN = 1, 2, 3, 4
+_ABSENT: Any = ...
 
 
 class Nesting(Codec[State]):
@@ -30,9 +31,11 @@ class Nesting(Codec[State]):
         self.first_known = self.inner.first_known
         # The inner settings are spelled out, so that a mismatch names its setting. They lead, so
         # that it is not blamed on an outer setting that follows from one of them.
-        self.settings = {name: self.inner.name}
-        self.settings |= {f"{name}.{key}": value for key, value in self.inner.settings.items()}
-        self.settings |= {key: value for key, value in arguments.items() if key != name}
+        self.settings = {}
+        for key, value in ({name: self.inner} | arguments).items():
+            self.settings[key] = value.name if isinstance(value, Codec) else value
+            if isinstance(value, Codec):
+                self.settings |= {f"{key}.{own}": it for own, it in value.settings.items()}
 
     @classmethod
     def inner_of(cls, accumulator: Any) -> Any:
@@ -90,6 +93,7 @@ class Wrapper(Nesting[State], Aggregator[State]):
     def __init__(self, arguments: dict[str, Any]) -> None:
         super().__init__(arguments)
         self.keywords, self.baseline_task = self.inner.keywords, self.inner.baseline_task
+        self.takes_labels = self.task.takes_labels
 
     @abstractmethod
     def parts(self, state: State) -> Iterable[Any]:
@@ -119,8 +123,10 @@ class Wrapper(Nesting[State], Aggregator[State]):
 class WrapperAccumulator(Accumulator[Report]):
     """The accumulator of a `Wrapper`, whose `update` takes further keywords."""
 
-    def update(self, y: Any, score: Any, *, sample_weight: Any = None, **columns: Any) -> None:
-        """Adds one event or a batch.
+    def update(
+        self, y: Any = _ABSENT, score: Any = _ABSENT, *, sample_weight: Any = None, **columns: Any
+    ) -> None:
+        """Adds one event or a batch. Round a `ScoreDistribution`, it is `update(score, ...)`.
 
         Args:
             y: True labels, as the innermost accumulator takes them.
@@ -145,6 +151,18 @@ class WrapperAccumulator(Accumulator[Report]):
             >>> window.compute()["FR"].roc_auc
             1.0
         """
-        if columns or self._buffer.items[0].aggregator.keywords:
-            self._codec.require_keywords(columns)
+        aggregator = self._buffer.items[0].aggregator
+        if score is _ABSENT or y is _ABSENT or not aggregator.takes_labels:
+            y, score = None, _lone_score(aggregator, y, score)
+        if columns or aggregator.keywords:
+            aggregator.require_keywords(columns)
         self._update(y, score, sample_weight, columns)
+
+
+def _lone_score(wrapper: Wrapper[Any], first: Any, second: Any) -> Any:
+    if wrapper.takes_labels:
+        missing = "y" if first is _ABSENT else "score"
+        raise TypeError(f"{missing} is missing: call update(y, score, ...).")
+    if (first is _ABSENT) == (second is _ABSENT):
+        raise TypeError("a ScoreDistribution takes scores and no y: call update(score, ...).")
+    return second if first is _ABSENT else first

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._inputs.settings import read_number
-from streameval._metrics import averages
+from streameval._metrics import averages, drift
 from streameval._metrics import counts as metrics
 from streameval._metrics.counts import Formula, share
 from streameval._metrics.ranking import frozen
@@ -24,6 +24,7 @@ from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
     all_values,
+    cached,
     fit_for_json,
     keys_of_view,
     without_ranking,
@@ -54,6 +55,8 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
     """
 
     _CHILDREN = (*_CLASSES, *AVERAGES)
+    estimated = False
+    """True only for what `DistributionReport.estimate` gives, which has seen no labels."""
 
     def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
         fields = self.__dict__
@@ -70,6 +73,14 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
     def _classes(self) -> tuple[Confusion, Confusion]:
         counts = self._scored.counts
         return counts, counts.swapped()
+
+    @cached
+    def _spread(self) -> drift.Spread:
+        return drift.Spread.of(self._table)
+
+    @cached
+    def _isotonic(self) -> drift.Isotonic:
+        return drift.Isotonic.fitted(self._table)
 
     @property
     def n(self) -> int:
@@ -160,7 +171,7 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
             1.0
         """
         moved, scored = self._recounted(read_number("threshold", threshold, allow_infinite=True))
-        report = BinaryReport(scored, moved, self._logits)
+        report = type(self)(scored, moved, self._logits)
         report.__dict__["_origin"] = self._origin or (self._threshold, self._scored)
         return report
 
@@ -208,7 +219,7 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
             for name, is_in in zip(_CLASSES, are_in, strict=True)
             if self.n and not is_in
         ]
-        if not self.exact:
+        if self._has_bounds and not self.exact:
             summary[0].append("bounds")
             for row in summary[1:]:
                 is_bounded = row[0] in BOUNDED

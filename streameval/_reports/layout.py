@@ -49,6 +49,13 @@ def format_count(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
+def format_duration(seconds: float) -> str:
+    """Roughly, in the longest unit that it has two of."""
+    units = (86_400, "days"), (3600, "hours"), (60, "minutes")
+    size, unit = next((own for own in units if seconds >= 2 * own[0]), (1, "seconds"))
+    return format_count(round(seconds / size), unit[:-1], unit)
+
+
 def format_rows(rows: int, total_weight: float) -> str:
     weight = (
         "" if isinstance(total_weight, int) else f" of total weight {format_mass(total_weight)}"

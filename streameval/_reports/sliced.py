@@ -146,7 +146,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
     @cached
     def group_auc_bounds(self) -> bounds.Bounds:
         """`(low, high)`, certain to contain the exact `group_auc`."""
-        reports = list(map(_model_of, self._slices))
+        reports = list(map(model_of, self._slices))
         if all(getattr(report, "exact", True) for report in reports):
             return bounds.Bounds(self.group_auc, self.group_auc)
         each = [headline(report).roc_auc_bounds for report in reports]
@@ -154,9 +154,9 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
 
     def _estimate(self, key: str, value: float) -> intervals.Estimate:
         """Of `group_auc`. The slices vary by themselves, and so do their shares of the rows."""
-        if not isinstance(_model_of(self.other), BinaryReport):
+        if not isinstance(model_of(self.other), BinaryReport):
             raise NoInterval(key, "a slice of several classes has no interval of its macro AUC.")
-        parts = [part for part in map(_model_of, self._slices) if not math.isnan(part.roc_auc)]
+        parts = [part for part in map(model_of, self._slices) if not math.isnan(part.roc_auc)]
         rows = sum(part.n for part in parts)
         variance = sum(
             (part.n**2 * part._auc_variance + part.n * (part.roc_auc - value) ** 2) / rows**2
@@ -316,17 +316,28 @@ class SlicedCountsReport(SlicedReport[Report]):
     """The report of slices of a task with `ranking=False`."""
 
 
+@without_ranking
+class SlicedDistributionReport(SlicedReport[Report]):
+    """The report of slices of scores without labels."""
+
+    def _page(self) -> Page:
+        def cells(part: Any) -> list[str]:
+            return list(map(format_share, (part.predicted_rate, part.mean, part.quantile(0.5))))
+
+        return _page_of(self, ["predicted_rate", "mean", "median"], cells, [])
+
+
 def has_ranking(report: Any) -> bool:
     return bool(keys_of_view(headline(report), "ranking"))
 
 
 def headline(report: Any) -> Any:
     """The part of any report that has one precision, recall and F1, and if ranked one AUC."""
-    model = _model_of(report)
-    return model if isinstance(model, BinaryReport) else model.macro
+    model = model_of(report)
+    return model if isinstance(model, BinaryReport) else getattr(model, "macro", model)
 
 
-def _model_of(report: Any) -> Any:
+def model_of(report: Any) -> Any:
     return report.model if isinstance(report, PairedReport) else report
 
 

@@ -41,6 +41,7 @@ class Frozen:
     _CHILDREN: tuple[str, ...] = ()  # These attributes are views too, and are part of `to_dict`.
     _NAMED: str | None = None  # This starts the keys of the views that `_named_parts` gives.
     _is_ranking_off = False
+    _has_bounds = True
 
     def _named_parts(self) -> Mapping[Any, Any]:
         return {}
@@ -154,7 +155,7 @@ METRICS = (
     ),
     Metric("specificity", "summary"),
     Metric("fpr", "summary", "fpr", "False positive rate, FP / (FP + TN)."),
-    Metric("predicted_rate", "share"),
+    Metric("predicted_rate", "share", "predicted_rate", "Share of rows predicted positive."),
     Metric("mcc", "summary", "mcc", "Matthews correlation."),
     Metric("kappa", "summary", "kappa", "Cohen's kappa."),
     Metric("hamming_loss", "summary", "hamming_loss", "Share of labels predicted wrong."),
@@ -169,6 +170,7 @@ METRICS = (
     Metric("equal_error_rate", "finer"),
     Metric("log_loss", "finer"),
     Metric("brier", "finer"),
+    Metric("mean", "finer"),
     Metric("exact", "setting"),
 )
 # Under `max_bins` these are estimates, and each has an attribute with its bounds.
@@ -184,8 +186,8 @@ class _Signpost:
     A `__getattr__` could do the same, but would slow down every attribute of every view.
     """
 
-    def __init__(self, name: str, key: str) -> None:
-        self._name, self._key = name, key
+    def __init__(self, name: str, key: str, reason: str = "") -> None:
+        self._name, self._key, self._reason = name, key, reason
 
     def __get__(self, view: Any, owner: type) -> NoReturn:
         problem = f"{owner.__name__!r} object has no attribute {self._name!r}"
@@ -193,6 +195,8 @@ class _Signpost:
 
     def _remedy(self, view: Any) -> str:
         key = self._key
+        if self._reason:
+            return self._reason
         if view._is_ranking_off and key not in keys_of_view(ClassShares()):
             return NO_RANKING
         if hasattr(type(view), key):
@@ -241,6 +245,18 @@ def without_ranking(kind: type[Value]) -> type[Value]:
     return kind
 
 
+def without_bounds(reason: str) -> Callable[[type[Value]], type[Value]]:
+    """Takes the bounds away from a view."""
+
+    def decorate(kind: Any) -> Any:
+        for name in (f"{key}_bounds" for key in ESTIMATES):
+            setattr(kind, name, _Signpost(name, name, reason))
+        kind._has_bounds = False
+        return kind
+
+    return decorate
+
+
 def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:
     """The metrics that the view has, in the table's order: all, or those in these groups."""
     return _keys_of_class(cast(Hashable, type(view)), groups)
@@ -249,7 +265,8 @@ def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:
 @lru_cache
 def _keys_of_class(kind: type, groups: tuple[str, ...]) -> tuple[str, ...]:
     wanted = (metric.key for metric in METRICS if not groups or metric.group in groups)
-    return tuple(key for key in wanted if hasattr(kind, key))
+    # A method is no value: the `ks` of scores without labels needs a reference.
+    return tuple(key for key in wanted if hasattr(kind, key) and not callable(getattr(kind, key)))
 
 
 def flat_values(view: Any) -> dict[str, float]:
@@ -259,7 +276,7 @@ def flat_values(view: Any) -> dict[str, float]:
         value = getattr(view, key)
         values |= under(key, value) if type(value) is MappingProxyType else {key: value}
     for key in ESTIMATES:
-        if key in values:
+        if key in values and view._has_bounds:
             values |= under(f"{key}_bounds", getattr(view, f"{key}_bounds")._asdict())
     if "ks" in values:
         view._forget_table()
@@ -298,7 +315,7 @@ def value_at(view: Any, key: str) -> float:
             raise KeyError(f"Its {step} names are {shown(list(view._names_by_key))}.")
         return value_at(view._named_parts()[view._names_by_key[name]], rest)
     own, bounded = keys_of_view(view), step.removesuffix("_bounds")
-    if step in own or (bounded in ESTIMATES and bounded in own):
+    if step in own or (bounded in ESTIMATES and bounded in own and view._has_bounds):
         value = getattr(view, step)
         value = value._asdict() if hasattr(value, "_asdict") else value
         entries = under(step, value) if isinstance(value, Mapping) else {step: value}

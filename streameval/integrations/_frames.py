@@ -20,7 +20,7 @@ class Evaluation(Generic[Filled]):
         self,
         template: Filled,
         available: Sequence[Hashable],
-        y: Source,
+        y: Source | None,
         score: Source,
         keywords: Mapping[str, Source | None],
     ) -> None:
@@ -29,8 +29,12 @@ class Evaluation(Generic[Filled]):
         self._sources: dict[str, Any] = {
             argument: list(source) if isinstance(source, list | tuple) else source
             for argument, source in {"y": y, "score": score, **keywords}.items()
-            if source is not None or argument not in keywords
+            if source is not None or argument == "score"
         }
+        if (y is None) == template._codec.task.takes_labels:
+            raise TypeError(
+                "y= names the labels: a ScoreDistribution takes none, and all else does."
+            )
         try:
             self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
         except TypeError as error:
@@ -83,6 +87,6 @@ class Evaluation(Generic[Filled]):
 
     @staticmethod
     def _call(update: Callable[..., object], arguments: dict[str, Any]) -> None:
-        """The first two go by position, since `ConfusionMatrix` calls its second `pred`."""
-        (_, y), (_, score), *keywords = arguments.items()
-        update(y, score, **dict(keywords))
+        """These two go by position, since `ConfusionMatrix` calls its second `pred`."""
+        keywords = dict(arguments)
+        update(*(keywords.pop(name) for name in ("y", "score") if name in arguments), **keywords)

@@ -18,7 +18,7 @@ def evaluate(
     frame: Any,
     template: Filled,
     *,
-    y: Source,
+    y: Source | None = None,
     score: Source,
     sample_weight: Source | None = None,
     **columns: Source,
@@ -30,7 +30,8 @@ def evaluate(
     Args:
         frame: A Dask data frame.
         template: Any accumulator that can merge. Its own rows are not used.
-        y: The column of labels, or for a multilabel task a list of columns.
+        y: The column of labels, or for a multilabel task a list of columns. A
+            `ScoreDistribution` takes none.
         score: The column of scores or predicted labels, or a list with one per class.
         sample_weight: The column of weights.
         **columns: The column for each further keyword of the template's `update`.

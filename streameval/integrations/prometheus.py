@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from prometheus_client import registry
@@ -11,8 +12,10 @@ from prometheus_client.metrics_core import Metric
 from streameval._accumulators.base import require_accumulator
 from streameval._inputs.column import shown
 from streameval._inputs.times import read_time
-from streameval._monitoring.label_join import LabelJoin
-from streameval._monitoring.time_window import TimeWindow
+from streameval._metrics.counts import ratio
+from streameval._monitoring.status import ESTIMATED, Status, require_reference
+from streameval._reports.binary import BinaryReport
+from streameval._reports.intervals import NoInterval
 from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 from streameval._reports.table import AVERAGES, BOUNDED, METRICS, key_of, keys_of_view
@@ -32,9 +35,36 @@ _JOIN_STATS = {
     "evicted": ("join_evicted_total", "Predictions given up to keep within max_pending."),
     "duplicates": ("join_duplicates_total", "Predictions and labels that came again."),
     "unmatched_labels": ("join_unmatched_labels", "Labels that have met no prediction."),
-    "coverage": ("join_coverage", "Matched share of the predictions no longer pending."),
+    "coverage": ("join_coverage", "Share of the predictions no longer pending that have a label."),
+}
+_WITH_INTERVALS = ("roc_auc", "accuracy", "precision", "recall", "kappa", "predicted_rate")
+# These have the keys of `Scope.values`.
+_BEYOND_THE_REPORT = {
+    "predictions": ("predictions", "Predictions made in the time that the window covers."),
+    "coverage": ("coverage", "Share of the window's predictions that have a label."),
+    "unlabelled/n": ("unlabelled_rows", "The newest predictions, with a label or not."),
+    "unlabelled/predicted_rate": (
+        "unlabelled_predicted_rate",
+        "Share of those predicted positive.",
+    ),
+    "unlabelled/mean": ("unlabelled_mean", "Their mean score."),
+    "drift/psi": ("drift_psi", "Population stability index of the scores, against the reference."),
+    "drift/ks": ("drift_ks", "Kolmogorov-Smirnov distance of the scores from the reference."),
+    **{
+        f"estimate/{key}": (f"estimated_{key}", f"An estimate of {key} without labels.")
+        for key in ESTIMATED
+    },
 }
 _HELP = {
+    **dict(_BEYOND_THE_REPORT.values()),
+    **{
+        f"{name}_ci_{end}": f"The {end} end of the 95% confidence interval of {name}."
+        for name in _WITH_INTERVALS
+        for end in _ENDS
+    },
+    "calibration_error": "Mean gap between score and share of positives, in ten bins.",
+    "observed_rate": "Share of rows that are positive.",
+    "support_of_rarer_class": "The fewer of the positives and the negatives, or their weight.",
     **{metric.exported_as: metric.meaning for metric in METRICS if metric.exported_as},
     **dict(_JOIN_STATS.values()),
     **{
@@ -56,10 +86,12 @@ class Collector(registry.Collector):
         namespace: The start of every metric's name. Collectors in one registry need their own.
         labels: Labels for every sample, such as `{"model": "fraud"}`.
         clock: Gives the time now. Replace it to export a replay.
+        reference: The report of an earlier period, for drift and for estimates without labels.
 
     Raises:
-        TypeError: `accumulator` is not one.
+        TypeError: `accumulator` is not one, or it or the reference has no single score a row.
         ValueError: The namespace or a label's name is invalid, or is one that the collector sets.
+            Or the reference has no rows.
 
     Cost:
         Each scrape is one `compute()`, and a sweep of each slice and class.
@@ -79,10 +111,14 @@ class Collector(registry.Collector):
         namespace: str = "streameval",
         labels: Mapping[str, str] | None = None,
         clock: Callable[[], Any] = time.time,
+        reference: Any = None,
     ) -> None:
         require_accumulator("accumulator", accumulator)
         _require_name("namespace", namespace)
         self._accumulator, self._namespace, self._clock = accumulator, namespace, clock
+        if reference is not None:
+            require_reference(reference, accumulator)
+        self._reference = reference
         self._labels: _Labels = {}
         for name, value in (labels or {}).items():
             _require_name("a name in labels", name)
@@ -97,8 +133,8 @@ class Collector(registry.Collector):
     def collect(self) -> Iterator[Metric]:
         """Gives a registry the metrics of one scrape."""
         families: dict[str, Metric] = {}
-        now = read_time("clock()", self._clock())
-        for name, labels, value in _samples(self._accumulator, now, self._labels):
+        status = Status(self._accumulator, read_time("clock()", self._clock()), self._reference)
+        for name, labels, value in _samples(status, self._labels):
             if name not in families:
                 families[name] = self._family(name)
             families[name].add_sample(f"{self._namespace}_{name}", self._labels | labels, value)
@@ -127,28 +163,25 @@ def _label(name: str, value: object) -> _Labels:
     return {name: text}
 
 
-def _samples(accumulator: Any, now: int, taken: Collection[str]) -> Iterator[_Sample]:
-    if isinstance(accumulator, LabelJoin):
-        for field, value in accumulator._stats_at(now)._asdict().items():
-            yield _JOIN_STATS[field][0], {}, value
-        accumulator = accumulator.accumulator
-    if isinstance(accumulator, TimeWindow):
-        yield "late_rows_total", {}, accumulator.late
-        report = accumulator._read_from(now)
-    else:
-        report = accumulator.compute()
-    if not isinstance(report, SlicedReport):
-        yield from _of_report(report, {"scope": "overall"})
-        return
-    yield from _of_view(report, {"scope": "overall"}, "slices")
-    yield from _of_report(report.overall, {"scope": "overall"})
-    yield from _of_report(report.other, {"scope": "other"})
-    names = _label_names(report._columns, taken)
-    for key, part in report.items():
-        labels = {"scope": "slice", **_label("slice", key_of(key) if names else key)}
-        for name, value in zip(names, key if names else (), strict=True):
-            labels |= _label(name, value)
-        yield from _of_report(part, labels)
+def _samples(status: Status, taken: Collection[str]) -> Iterator[_Sample]:
+    for field, value in status.stats._asdict().items() if status.stats else ():
+        yield _JOIN_STATS[field][0], {}, value
+    if status.window is not None:
+        yield "late_rows_total", {}, status.window.late
+    if isinstance(status.report, SlicedReport):
+        yield from _of_view(status.report, {"scope": "overall"}, "slices")
+    names = _label_names(status.key_columns, taken)
+    for scope in status.scopes:
+        labels = {"scope": scope.kind}
+        if scope.kind == "slice":
+            labels |= _label("slice", key_of(scope.key) if type(scope.key) is tuple else scope.key)
+            for name, value in zip(names, scope.key if names else (), strict=True):
+                labels |= _label(name, value)
+        if scope.report is not None:
+            yield from _of_report(scope.report, labels)
+        for key, value in scope.values().items():
+            if key in _BEYOND_THE_REPORT:
+                yield _BEYOND_THE_REPORT[key][0], labels, value
 
 
 def _label_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
@@ -169,6 +202,16 @@ def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
         yield from _of_report(report.baseline, labels | {"scope": f"baseline_{labels['scope']}"})
         return
     yield from _of_view(report, labels)
+    yield from _intervals(report, labels)
+    if isinstance(report, BinaryReport):
+        yield "observed_rate", labels, ratio(report.positive.support, report.total_weight)
+        yield (
+            "support_of_rarer_class",
+            labels,
+            min(report.positive.support, report.negative.support),
+        )
+        if hasattr(report, "calibration_error"):
+            yield "calibration_error", labels, report.calibration_error()
     if not hasattr(report, "per_class"):
         return
     for average in AVERAGES:
@@ -177,6 +220,15 @@ def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
         own = labels | _label("class", name)
         yield from _of_view(part, own, "class", "ranking")
         yield from _of_view(getattr(part, "positive", part), own, "size")
+
+
+def _intervals(report: Any, labels: _Labels) -> Iterator[_Sample]:
+    """Rows with weights have none."""
+    for key in () if report._is_weighted else keys_of_view(report):
+        if key in _WITH_INTERVALS:
+            with suppress(NoInterval):
+                ends = zip(_ENDS, report.interval(key), strict=True)
+                yield from ((f"{key}_ci_{end}", labels, value) for end, value in ends)
 
 
 def _of_view(view: object, labels: _Labels, *groups: str) -> Iterator[_Sample]:

@@ -31,7 +31,7 @@ def evaluate(
     frame: DataFrame,
     template: Filled,
     *,
-    y: Source,
+    y: Source | None = None,
     score: Source,
     sample_weight: Source | None = None,
     **columns: Source,
@@ -43,7 +43,8 @@ def evaluate(
     Args:
         frame: A Spark data frame.
         template: Any accumulator that can merge. Its own rows are not used.
-        y: The column of labels. For a multilabel task, as `score`.
+        y: The column of labels. For a multilabel task, as `score`. A `ScoreDistribution`
+            takes none.
         score: The column of scores or predicted labels. With several classes, an array or
             ML vector column, or a list with one column per class.
         sample_weight: The column of weights.

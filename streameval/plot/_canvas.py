@@ -40,7 +40,8 @@ def named(given: Any, prefix: str = "") -> list[Series]:
     if isinstance(given, PairedReport):
         given = {"model": given.model, "baseline": given.baseline}
     if not isinstance(given, Mapping):
-        return [Series(prefix, given)]
+        mark = "estimate without labels" * (getattr(given, "estimated", None) is True)
+        return [Series(Series(prefix, given).label(mark), given)]
     return [
         series
         for name, value in given.items()

@@ -41,8 +41,9 @@ def assert_atomic(build, call):
     The handler must find a whole state. It then raises, and the state must still be whole, and
     must take the call again if it was not applied.
     """
-    before, after, lines = build(), build(), []
+    before, after, lines = build().copy(), build(), []
     traced(lambda: call(after), lines.append)
+    after = after.copy()
     outcomes = set()
     for stop in {line: at for at, line in enumerate(lines)}.values():
         accumulator, countdown, found = build(), iter(range(stop, -1, -1)), []

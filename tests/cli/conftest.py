@@ -1,10 +1,17 @@
 import io
 import json
 import os
+import re
+import subprocess
 import sys
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+
+from tests.processes import eventually
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, pipes and links")
 
@@ -17,6 +24,27 @@ def parquet_bytes(need, columns, **options):
     stream = io.BytesIO()
     need("pyarrow.parquet").write_table(need("pyarrow").table(columns), stream, **options)
     return stream.getvalue()
+
+
+@contextmanager
+def started(*arguments, **streams):
+    with Path("log").open("wb") as log:
+        streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log} | streams
+        command = [sys.executable, "-m", "streameval", *arguments]
+        with subprocess.Popen(command, bufsize=0, **streams) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+def logged(pattern):
+    return eventually(lambda: re.search(pattern, Path("log").read_text(encoding="utf-8")))
+
+
+def fetched(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+        return reply.read().decode()
 
 
 class Outcome(NamedTuple):

@@ -30,7 +30,7 @@ def reader(need):
 def as_lists(cells, trim=""):
     columns = {name: column.to_pylist() for name, column in cells.columns.items()}
     trimmed = {n: [cell and cell.lstrip(trim) for cell in own] for n, own in columns.items()}
-    return trimmed, cells.rows.tolist(), list(cells.problems)
+    return trimmed, cells.rows.tolist(), [problem.told("") for problem in cells.problems]
 
 
 def test_the_quick_reader_of_tables_agrees_with_the_reference(reader):
@@ -67,10 +67,19 @@ def test_the_quick_reader_of_json_agrees_with_the_reference(reader):
     @many_examples
     @given(st.lists(st.tuples(form, value, value, value), min_size=1, max_size=3))
     def check(lines):
-        block = "".join(line.format(*values) + "\n" for line, *values in lines)
-        if quick := records.quick_line_cells(block, 5):
-            assert as_lists(quick) == as_lists(records.line_cells(block, 5))
-            taken.append(block)
+        texts, decoded = [line.format(*values) for line, *values in lines], []
+
+        def record_at(at):
+            decoded.append(at)
+            return reader("json_records").record_of(texts[at % len(texts)])
+
+        # Each line comes often, so that those which a pattern has read show by their number.
+        quick = records.line_cells(reader("cells").text_column(texts * 64), 5, record_at)
+        taken.extend([texts] * (len(decoded) < 64 * len(texts)))
+        numbered = ((5 + at, record_at(at)) for at in range(64 * len(texts)))
+        assert as_lists(quick) == as_lists(
+            records.cells(own for own in numbered if own[1] is not None)
+        )
 
     check()
     assert len(taken) > 30
@@ -127,7 +136,8 @@ def test_a_column_with_any_text_is_text(report, run, order):
             "monitor", "--pred", "p", "--id", "id", "--checkpoint", "c", "--json", stdin=line
         )
         run("report", "-", "--pred", "p", "--save", at, stdin=f"label,p\n{label},{p}")
-    assert outcome.values == run("merge", *range(len(pairs)), "--json").values == expected
+    assert {key: outcome.values[key] for key in expected} == expected
+    assert run("merge", *range(len(pairs)), "--json").values == expected
 
 
 def test_classes_turn_to_text_inside_every_wrapper(report):

@@ -4,17 +4,14 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 import time
-import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 import streameval as se
-from tests.cli.conftest import as_lines, posix_only
+from tests.cli.conftest import as_lines, fetched, logged, posix_only, started
 from tests.processes import eventually
 from tests.streams import report_of
 
@@ -106,22 +103,6 @@ def test_other_tasks(run):
     assert (outcome.status, "2 matched, 0 pending" in outcome.out) == (0, True)
 
 
-@contextmanager
-def started(*arguments, **streams):
-    with Path("log").open("wb") as log:
-        streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log} | streams
-        command = [sys.executable, "-m", "streameval", *arguments]
-        with subprocess.Popen(command, bufsize=0, **streams) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-
-def logged(pattern):
-    return eventually(lambda: re.search(pattern, Path("log").read_text(encoding="utf-8")))
-
-
 @posix_only
 def test_it_serves_lines_as_they_come_and_saves_on_sigterm(run):
     with started("monitor", "--port", "0", "--checkpoint", "c", "--by", "k") as process:
@@ -129,8 +110,7 @@ def test_it_serves_lines_as_they_come_and_saves_on_sigterm(run):
         process.stdin.write(as_lines(*(row | {"k": "\ud800"} for row in ROWS)) + b'?\n{"label"')
 
         def scraped():
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
-                page = reply.read().decode()
+            page = fetched(url)
             return "streameval_bad_lines_total 1.0" in page and page
 
         assert 'streameval_roc_auc{scope="overall"} 0.5' in eventually(scraped)

@@ -121,3 +121,12 @@ def test_the_manual(frame):
 
 def test_the_docstrings_examples(need):
     run_docstrings(need("streameval.integrations.dask"))
+
+
+def test_scores_without_labels(need):
+    frame = need("dask.dataframe").from_dict({"p": [0.25, 0.75], "k": [1, 1]}, npartitions=2)
+    evaluate, template = need("streameval.integrations.dask").evaluate, se.ScoreDistribution()
+    with need("dask").config.set(scheduler="synchronous"):
+        assert evaluate(frame, se.Sliced(template), score="p", key="k").compute()[1].mean == 0.5
+    with pytest.raises(TypeError, match="y= names the labels"):
+        evaluate(frame, se.BinaryMetrics(), score="p")

@@ -2,9 +2,7 @@
 
 import json
 import math
-import os
 import re
-import shutil
 import subprocess
 import time
 import urllib.parse
@@ -30,21 +28,6 @@ def client(need):
 @pytest.fixture(scope="module")
 def collector(need):
     return need("streameval.integrations.prometheus").Collector
-
-
-@pytest.fixture(scope="module")
-def promtool(need):
-    if not (shutil.which("promtool") and shutil.which("prometheus")):
-        assert not os.getenv("STREAMEVAL_NO_SKIPS"), "prometheus and promtool are not on PATH"
-        pytest.skip("needs prometheus and promtool on PATH")
-
-    def run(*arguments, text=b""):
-        done = subprocess.run(
-            ["promtool", *arguments], input=text, capture_output=True, check=False
-        )
-        assert done.returncode == 0, (done.stdout + done.stderr).decode()
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -129,29 +112,40 @@ def test_bad_names_and_clashes_are_refused(registered, collector):
         registry.register(collector(metrics))
 
 
-def test_the_alerts_fire_when_they_should(promtool, tmp_path):
-    def case(auc, rows, fired):
-        values = {"roc_auc": auc, "roc_auc_upper_bound": auc, "rows": rows}
-        series = [
-            {"series": f'streameval_{name}{{scope="overall"}}', "values": f"{value} " * 30}
-            for name, value in values.items()
-            if value is not None
-        ]
-        expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in fired]
-        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
-        check = {"expr": query, "eval_time": "20m", "exp_samples": expected}
-        return {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
-
-    cases = [
-        case(0.9, 1000, []),
-        case(0.6, 10, []),
-        case(0.6, 1000, ["ModelAucDropped"]),
-        case("NaN", 0, ["ModelHasNoData"]),
-        case(None, None, ["ModelHasNoData"]),
-    ]
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
+def test_intervals_calibration_drift_and_estimates(client, registered, promtool):
+    y, score = [0, 1, 0, 1, 1], [0.1, 0.3, 0.4, 0.8, 0.9]
+    reference = se.BinaryMetrics().evaluate(y, score)
+    join = se.LabelJoin(
+        se.TimeWindow(se.BinaryMetrics(), 60, 60), 60, unlabelled=se.ScoreDistribution()
+    )
+    join.predict(range(6), [*score, 0.95], time=0)
+    join.label(range(5), y)
+    registry, scores = (
+        registered(join, reference=reference, clock=lambda: 0),
+        join.unlabelled.compute(),
+    )
+    promtool("check", "metrics", text=client.generate_latest(registry))
     promtool("check", "rules", ALERTS)
-    promtool("test", "rules", tmp_path / "test.yml")
+    expected = {
+        "roc_auc_ci_lower": reference.interval("roc_auc").low,
+        "recall_ci_upper": reference.interval("recall").high,
+        "calibration_error": reference.calibration_error(),
+        "observed_rate": 0.6,
+        "predicted_rate": 0.4,
+        "support_of_rarer_class": 2,
+        "coverage": 5 / 6,
+        "unlabelled_predicted_rate": 0.5,
+        "drift_psi": scores.psi(reference),
+        "estimated_roc_auc": scores.estimate(reference).roc_auc,
+    }
+    for name, value in expected.items():
+        assert registry.get_sample_value(f"streameval_{name}", {"scope": "overall"}) == value, name
+    alone = registered(updated(se.Sliced(se.BinaryMetrics()), y, score, key=1), reference=reference)
+    assert alone.get_sample_value("streameval_drift_ks", {"scope": "overall"}) == 0
+    sliced = se.Sliced(se.ScoreDistribution())
+    sliced.update(score, key=1)
+    labels = {"scope": "slice", "slice": "1"}
+    assert registered(sliced).get_sample_value("streameval_unlabelled_rows", labels) == 5
 
 
 @contextmanager

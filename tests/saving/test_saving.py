@@ -17,6 +17,7 @@ import pytest
 from hypothesis import given
 
 import streameval as se
+from tests.monitoring.test_late_labels import filled_frozen_join
 from tests.streams import binary_rows, feed, filled, spread_scores, updated, wild_weights
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -93,7 +94,15 @@ FROZEN = {
         se.Rolling(se.Sliced(se.BinaryMetrics()), 50), Y, SCORE, key=COLUMNS
     ),
     "columns_join": lambda: joined(se.BinaryMetrics(), key=COLUMNS),
+    "distribution": lambda: distribution(se.ScoreDistribution(max_bins=16), sample_weight=WEIGHT),
+    "distribution_rolling": lambda: distribution(se.Rolling(se.ScoreDistribution(), 50)),
+    "settling_join": lambda: filled_frozen_join(None),
 }
+
+
+def distribution(accumulator, **more):
+    accumulator.update(SCORE, **more)
+    return accumulator
 
 
 def joined(template, key=WORD, **columns):
@@ -452,7 +461,17 @@ def _replaced(value, path, junk):
 
 
 @pytest.mark.parametrize(
-    "name", ["sliced", "window", "rolling", "join", "paired_capped", "paired_found", "columns_join"]
+    "name",
+    [
+        "sliced",
+        "window",
+        "rolling",
+        "join",
+        "paired_capped",
+        "paired_found",
+        "columns_join",
+        "settling_join",
+    ],
 )
 def test_junk_in_any_field_of_a_wrapper_is_refused_or_works(name):
     with zipfile.ZipFile(io.BytesIO(FROZEN[name]().to_bytes())) as archive:

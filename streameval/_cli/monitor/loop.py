@@ -1,34 +1,39 @@
 """Runs the monitor: reads lines, shows and serves the metrics, and keeps a checkpoint."""
 
+import gc
 import math
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.metrics_core import CounterMetricFamily
 
-from streameval._accumulators.loading import load
+from streameval._cli.monitor.checkpoint import Checkpoint, locked, other_options
 from streameval._cli.monitor.display import live_table
 from streameval._cli.monitor.events import Events
 from streameval._cli.monitor.lines import Lines
+from streameval._cli.monitor.positions import Positions
+from streameval._cli.monitor.server import serving
 from streameval._cli.monitor.settings import Settings
-from streameval._cli.notes import join_note, window_note
-from streameval._cli.outputs import Outputs
+from streameval._cli.notes import status_notes
+from streameval._cli.outputs import Outputs, load_reference
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.read.conversion import MOST_TOLD
 from streameval._cli.task import Task
 from streameval._inputs.times import SECOND, clock, format_time, to_seconds
-from streameval._monitoring.label_join import LabelJoin
-from streameval._monitoring.matching import NO_TIME
-from streameval._monitoring.time_window import TimeWindow
+from streameval._monitoring.join.label_join import LabelJoin
+from streameval._monitoring.status import Status
 from streameval._reports.layout import format_count
 from streameval.integrations.prometheus import Collector
 
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
+LINE_COUNTS = {
+    "lines": "Lines read.",
+    "bad_lines": "Lines skipped as bad.",
+    "replayed_lines": "Lines passed over, since their offsets had been read.",
+}
 
 
 class Chore:
@@ -44,136 +49,171 @@ class Chore:
             self._due = start + max(self._seconds, 5 * (time.monotonic() - start))
 
 
+@contextmanager
+def stopping_signals() -> Iterator[list[int]]:
+    """Gives a list of those that have come. Nothing else happens, so none cuts a save short."""
+    caught: list[int] = []
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    # Under nohup, a hang-up is meant to be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    earlier = {number: signal.signal(number, lambda n, _: caught.append(n)) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A batch makes many tuples and no cycles, and Python would search them again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1 << 19)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def run_monitor(task: Task, settings: Settings, outputs: Outputs) -> None:
+    with ExitStack() as stack:
+        if settings.checkpoint is not None:
+            stack.enter_context(locked(settings.checkpoint))
+        reference = load_reference(settings.reference, task.accumulator())
+        try:
+            target = settings.accumulator(task)
+        except (TypeError, ValueError) as error:
+            raise other_options(error) if "cannot resume" in str(error) else error from None
+        if isinstance(target, LabelJoin):
+            stack.callback(target.close)
+        outputs.check_keys(task.example(), more=Status(target.empty(), None, reference).values())
+        Monitor(target, task, settings, reference).run(outputs)
+
+
 class Monitor:
-    def __init__(self, task: Task, settings: Settings) -> None:
-        self._settings, self._has_times = settings, task.time is not None
-        self.target = settings.accumulator(task.accumulator(), is_join=task.id is not None)
-        self._window: TimeWindow = getattr(self.target, "accumulator", self.target)
-        self._resume()
-        self._events = Events(self.target, task)
-        self._lines = self._bad_lines = 0
-        self._last_told = -math.inf
-        self._is_stopping = False
+    def __init__(self, target: Any, task: Task, settings: Settings, reference: Any) -> None:
+        self._target, self._settings, self._reference = target, settings, reference
+        self._has_times = task.time is not None
+        self._checkpoint, self._positions = Checkpoint(target, task, settings), None
+        if settings.offset is not None:
+            saved = self._checkpoint.positions
+            self._positions = Positions(settings.offset, settings.partition, saved)
+        if (source := self._checkpoint.source) is not None:
+            place = f", after {self._positions}" if self._checkpoint.positions else ""
+            tell(f"Resumed from {path_text(source)}{place}.")
+        more_columns = [name for name in (settings.offset, settings.partition) if name is not None]
+        self._events = Events(target, task, self._positions, more_columns)
+        self._lines = self._good_lines = self._bad_lines = 0
+        self._last_told, self._evicted = -math.inf, self._count_evicted()
+        self._told: set[str] = set()
+        self._note()
 
     def run(self, outputs: Outputs) -> None:
         settings = self._settings
         with ExitStack() as stack:
-            stack.enter_context(self._stopping_on_signals())
-            chores = []
+            signals, chores = stack.enter_context(stopping_signals()), []
+            stack.enter_context(_collecting_seldom())
             if settings.port is not None:
-                stack.enter_context(self._serving(settings.host, settings.port))
-            if settings.checkpoint is not None:
-                self._save()  # Now, so that a path that cannot be written shows at once.
-                stack.callback(self._save)
+                metrics = Collector(
+                    self._target, clock=lambda: to_seconds(self._now()), reference=self._reference
+                )
+                stack.enter_context(serving(settings.host, settings.port, [self, metrics]))
+            if settings.checkpoint is not None or settings.store is not None:
+                self._checkpoint.save()  # Now, so that a path that cannot be written shows at once.
+                stack.callback(self._checkpoint.save)
                 chores.append(Chore(self._try_to_save, settings.checkpoint_every))
+            if settings.settles_late and not self._has_times:
+                # The events take their times from the clock, so none can still be on its way.
+                chores.append(Chore(lambda: self._target.advance(time.time()), SECOND))
             if not outputs.as_json:
                 show, is_live = stack.enter_context(live_table())
                 refresh = settings.refresh or (2 if is_live else 60) * SECOND
                 chores.append(Chore(lambda: show(*self._view()), refresh, starts_now=is_live))
             lines = Lines()
-            while not (lines.has_ended or self._is_stopping):
-                self._apply(lines.take(_POLL_SECONDS))
+            while not (lines.has_ended or signals):
+                self._apply(lines.take(POLL_SECONDS))
                 for chore in chores:
                     chore.run_if_due()
             self._apply(lines.rest())
-        notes = self._notes(self._stream_time())
+        status = Status(self._target, self._target._latest(), self._reference)
+        notes = self._notes(status)
         if outputs.as_json:
             tell("\n".join(notes))
-        outputs.write(self.target, notes)
+        refusal = None
+        if self._bad_lines > self._good_lines + self._line_counts()["replayed_lines"]:
+            refusal = InputError(
+                f"most lines were bad ({self._bad_lines:,}), so the report cannot be trusted and "
+                "passes no --require. The first ones are told above."
+            )
+        outputs.write(self._target, notes, status, refusal)
 
     def _apply(self, lines: Sequence[bytes | None]) -> None:
         if not lines:
             return
         rows = self._events.apply(lines, self._lines + 1)
+        first_bad = self._bad_lines + 1
+        self._lines, self._bad_lines = self._lines + len(lines), self._bad_lines + rows.bad_rows
+        self._good_lines += rows.count + rows.weightless
+        self._note()
         # After the first few, one bad line a second is told, so that none can flood the log.
-        for count, problem in enumerate(rows.problems, self._bad_lines + 1):
+        for count, problem in enumerate(rows.problems, first_bad):
             if count <= MOST_TOLD or time.monotonic() > self._last_told + 1:
                 self._last_told = time.monotonic()
                 tell(f"Skipped {problem.told('standard input', 'line')}")
-        self._lines, self._bad_lines = self._lines + len(lines), self._bad_lines + rows.bad_rows
+        if self._count_evicted() > self._evicted:
+            remedy = "." if self._settings.store else ", or pass --store."
+            self._tell_once(
+                f"Warning: {self._target._arguments['max_pending']:,} predictions wait, and the "
+                f"oldest are now evicted before their labels can come. Raise --max-pending{remedy}"
+            )
+        if self._positions is not None and self._positions.going_back:
+            self._tell_once(self._positions.going_back)
 
-    def _stream_time(self) -> int | None:
-        if not isinstance(self.target, LabelJoin):
-            return self._window._latest()
-        return self.target._stream_time()
+    def _tell_once(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            tell(message)
+
+    def _count_evicted(self) -> int:
+        return self._target.stats.evicted if isinstance(self._target, LabelJoin) else 0
+
+    def _line_counts(self) -> dict[str, int]:
+        replayed = 0 if self._positions is None else self._positions.passed_over
+        return dict(zip(LINE_COUNTS, (self._lines, self._bad_lines, replayed), strict=True))
+
+    def _note(self) -> None:
+        positions = {} if self._positions is None else self._positions.latest
+        self._checkpoint.note(positions, self._line_counts())
 
     def _now(self) -> int:
-        now = self._stream_time() if self._settings.replay else None
+        now: int | None = self._target._latest() if self._settings.replay else None
         return clock() if now is None else now
 
     def _view(self) -> tuple[Any, list[str]]:
-        now, newest = self._now(), self._stream_time()
-        notes = self._notes(now)
+        now, newest = self._now(), self._target._latest()
+        status = Status(self._target, now, self._reference)
+        notes = self._notes(status)
         if newest is not None and now - newest > self._settings.window:
             hint = " For old data, pass --replay." * self._has_times
             notes.append(f"The newest event is from {format_time(newest)}.{hint}")
-        return self._window._read_from(now), notes
+        return status.report, notes
 
-    def _notes(self, now: int | None) -> list[str]:
-        notes = [window_note(self._window, now)]
-        if self.target is not self._window:
-            notes.append(join_note(self.target._stats_at(NO_TIME if now is None else now)))
-        read = format_count(self._lines, "line", "lines")
-        return [*notes, f"{read} read, {self._bad_lines:,} skipped as bad."]
-
-    def _resume(self) -> None:
-        path = self._settings.checkpoint
-        if path is None or not os.path.exists(path):
-            return
-        saved = load(path)
-        try:
-            self.target._require_alike(saved, "resume", path_text(path))
-        except (TypeError, ValueError) as error:
-            reason = str(error).rpartition(". ")[0]
-            raise InputError(f"{reason}. Use the options that wrote it, or another file.") from None
-        self.target._restore(saved._snapshot())
-        tell(f"Resumed from {path_text(path)}.")
-
-    def _save(self) -> None:
-        self.target.save(self._settings.checkpoint)
+    def _notes(self, status: Status) -> list[str]:
+        counts = (
+            f"{format_count(self._lines, 'line', 'lines')} read, {self._bad_lines:,} skipped as bad"
+        )
+        if self._positions is not None:
+            counts += f", {self._positions.passed_over:,} passed over as repeats"
+        return [*status_notes(status), f"{counts}."]
 
     def _try_to_save(self) -> None:
         try:
-            self._save()
+            self._checkpoint.save()
         except OSError as error:
             tell(f"The checkpoint is not saved, and the last one stands: {error}")
 
     def collect(self) -> Iterator[Any]:
         """The counts of lines, as a Prometheus collector."""
-        yield CounterMetricFamily("streameval_lines", "Lines read.", self._lines)
-        yield CounterMetricFamily("streameval_bad_lines", "Lines skipped as bad.", self._bad_lines)
-
-    @contextmanager
-    def _serving(self, host: str, port: int) -> Iterator[None]:
-        registry = CollectorRegistry()
-        registry.register(Collector(self.target, clock=lambda: to_seconds(self._now())))
-        registry.register(self)
-        try:
-            server, _ = start_http_server(port, host, registry)
-        except OSError as error:
-            raise InputError(
-                f"cannot listen on {path_text(host)}, port {port}: {error.strerror}. "
-                "Choose another --port or --host."
-            ) from None
-        tell(f"Serving http://{host}:{server.server_port}/metrics")
-        try:
-            yield
-        finally:
-            server.shutdown()
-            server.server_close()
-
-    @contextmanager
-    def _stopping_on_signals(self) -> Iterator[None]:
-        """A signal only sets a flag, so that it cannot land inside an update or a save."""
-
-        def stop(*_: object) -> None:
-            self._is_stopping = True
-
-        earlier = {
-            number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)
-        }
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        for name, count in self._line_counts().items():
+            yield CounterMetricFamily(f"streameval_{name}", LINE_COUNTS[name], count)

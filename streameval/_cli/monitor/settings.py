@@ -1,10 +1,16 @@
 """What the monitor's options say, and the window and join that they ask for."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import click
+
+from streameval._accumulators.distribution import ScoreDistribution
+from streameval._cli.problems import BadRow
+from streameval._cli.task import Task
 from streameval._inputs.times import SECOND, to_seconds
-from streameval._monitoring.label_join import LabelJoin
+from streameval._monitoring.join.label_join import LabelJoin
+from streameval._monitoring.sliced import Sliced
 from streameval._monitoring.time_window import TimeWindow
 
 # The default step is the longest of these that cuts the window into enough panes.
@@ -21,17 +27,87 @@ class Settings:
     delay: int
     replay: bool
     max_wait: int | None
+    max_pending: int | None
+    default_label: str | None
+    keep: Literal["first", "last"]
+    store: str | None
+    offset: str | None
+    partition: str | None
+    reference: str | None
     port: int | None
     host: str
     checkpoint: str | None
     checkpoint_every: int
     refresh: int | None
 
-    def accumulator(self, template: Any, is_join: bool) -> Any:
-        fitting = (s for s in _STEPS if self.window % s == 0 and self.window >= _FEWEST_PANES * s)
-        durations = self.window, self.step or next(fitting, self.window), self.delay
-        span, step, delay = map(to_seconds, durations)
-        window = TimeWindow(template, span, step, delay, None if self.replay else "auto")
-        if not is_join:
+    @property
+    def settles_late(self) -> bool:
+        return self.default_label is not None or self.keep == "last"
+
+    def check(self, task: Task) -> None:
+        of_a_join = {
+            "--max-wait": self.max_wait,
+            "--max-pending": self.max_pending,
+            "--default-label": self.default_label,
+            "--keep last": self.keep == "last" or None,
+            "--store": self.store,
+        }
+        for option, value in of_a_join.items():
+            if value is not None and task.id is None:
+                raise click.UsageError(f"{option} needs --id, the column that joins the events.")
+        if self.replay and task.time is None:
+            raise click.UsageError("--replay needs --time, the column with the events' times.")
+        if self.partition is not None and self.offset is None:
+            raise click.UsageError("--partition needs --offset, the column with the positions.")
+        if self.settles_late and not (self.max_wait or self.delay):
+            raise click.UsageError(
+                "with --default-label or --keep last, a row counts once --max-wait has passed. "
+                "Give that, and a --delay as long."
+            )
+
+    def accumulator(self, task: Task) -> Any:
+        window = self._window(task.accumulator(), self.delay)
+        if task.id is None:
             return window
-        return LabelJoin(window, to_seconds(self.max_wait or self.window + self.delay))
+        max_wait = self.max_wait or self.delay + (0 if self.settles_late else self.window)
+        if self.settles_late and max_wait > window._codec.longest_lag:
+            raise click.UsageError(
+                "with --default-label or --keep last, a row counts once --max-wait has passed, "
+                "when the window would call it late. Give a --delay as long as --max-wait."
+            )
+        unlabelled: Any = None
+        if task.pred is None and not (task.is_multiclass or task.is_multilabel):
+            unlabelled = ScoreDistribution(
+                threshold=task.threshold, logits=task.logits, max_bins=task.max_bins
+            )
+            # It has no delay, since its purpose is to show what is happening now.
+            unlabelled = self._window(
+                Sliced(unlabelled, task.max_slices) if task.by else unlabelled, 0
+            )
+        return LabelJoin(
+            window,
+            to_seconds(max_wait),
+            self.max_pending or "auto",
+            unlabelled=unlabelled,
+            default_label=self._default_label(task),
+            keep=self.keep,
+            store=self.store,
+        )
+
+    def _window(self, template: Any, delay: int) -> TimeWindow[Any]:
+        fitting = (s for s in _STEPS if self.window % s == 0 and self.window >= _FEWEST_PANES * s)
+        durations = self.window, self.step or next(fitting, self.window), delay
+        span, step, lag = map(to_seconds, durations)
+        return TimeWindow(template, span, step, lag, None if self.replay else "auto")
+
+    def _default_label(self, task: Task) -> Any:
+        if self.default_label is None:
+            return None
+        rule = task.label_rule()
+        try:
+            # Found classes may turn out to be text, but a setting cannot change with them.
+            rule.preview([""])
+            label = rule.read(self.default_label, "--default-label")
+        except BadRow as fault:
+            raise click.UsageError(str(fault).removeprefix(", column ")) from None
+        return [label] * len(task.labels) if task.is_multilabel else label

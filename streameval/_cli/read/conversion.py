@@ -49,6 +49,7 @@ class Rows(NamedTuple):
     has_prediction: Mask
     problems: Sequence[Problem] = ()
     bad_rows: int = 0
+    weightless: int = 0  # These are neither rows nor bad.
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -136,7 +137,8 @@ class _Batch:
             columns = {key: _taken(values, kept) for key, values in columns.items()}
             are_there = self._has_label[kept], self._has_prediction[kept]
         problems = sorted(self._problems, key=lambda problem: problem.row)
-        return Rows(columns, *are_there, problems, self._bad_rows)
+        dropped = len(self._is_kept) + len(self._cells.problems) - len(are_there[0])
+        return Rows(columns, *are_there, problems, self._bad_rows, dropped - self._bad_rows)
 
     def _refuse(self, is_bad: Mask, fault_at: Callable[[int], BadRow]) -> None:
         bad = (is_bad & self._is_kept).nonzero()[0]

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from streameval._cli.problems import BadRow, InputError, Problem
@@ -23,10 +24,14 @@ _PLAIN_VALUE = rf'"[^"\\\x00-\x1f]*"|{_NUMBER_OR_TRUTH}'
 _ANY_VALUE = rf'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*"|{_NUMBER_OR_TRUTH}|null'
 # A pattern for more keys than this is no quicker than the decoder.
 _MOST_QUICK_KEYS = 100
+_MOST_SHAPES = 5
+FEWEST_QUICK_LINES = 64  # Fewer do not pay for compiling a pattern.
 
 
 def record_of(line: str) -> Any:
-    """The line's object, or else the fault that it has."""
+    """The line's object, or else the fault that it has. A blank line gives None."""
+    if not line.strip():
+        return None
     try:
         record = DECODER.decode(line.lstrip("\ufeff"))
     except (ValueError, RecursionError):
@@ -71,39 +76,66 @@ class JsonRecords:
         }
         return Cells(columns, np.array(rows, np.int64), problems)
 
-    def line_cells(self, block: str, first_row: int) -> Cells:
-        numbered = enumerate(block.split("\n"), first_row)
-        return self.cells((row, record_of(line)) for row, line in numbered if line.strip())
+    def line_cells(self, lines: Any, first_row: int, record_at: Callable[[int], Any]) -> Cells:
+        """As `cells`, of an Arrow array of lines. `record_at` decodes one of them.
 
-    def quick_line_cells(self, block: str, first_row: int) -> Cells | None:
-        """As `line_cells`, or None unless all lines are flat and have the first one's keys."""
-        if type(record := record_of(block[: block.find("\n") + 1])) is not tuple:
+        Most streams have a few shapes of flat line, and a pattern for each is much quicker.
+        """
+        rest, parts = np.arange(len(lines)), []
+        for attempt in range(1, _MOST_SHAPES + 1):
+            if len(rest) < FEWEST_QUICK_LINES:
+                break
+            example = record_at(rest.item(len(rest) * attempt // (_MOST_SHAPES + 1)))
+            own = lines if len(rest) == len(lines) else lines.take(rest)
+            if (found := self._of_one_shape(own, example)) is not None:
+                parts.append(found._replace(rows=rest[found.rows] + first_row))
+                rest = np.delete(rest, found.rows)
+        numbered = ((at + first_row, record_at(at)) for at in rest.tolist())
+        others = self.cells((row, record) for row, record in numbered if record is not None)
+        if len(parts := [part for part in (*parts, others) if len(part.rows)]) < 2:
+            return (parts or [others])[0]._replace(problems=others.problems)
+        rows = np.concatenate([part.rows for part in parts])
+        order = rows.argsort(kind="stable")
+        columns = {
+            name: pa.concat_arrays([part.columns[name] for part in parts]).take(order)
+            for name in self._wanted.names
+        }
+        return Cells(columns, rows[order], others.problems)
+
+    def _of_one_shape(self, lines: Any, example: Any) -> Cells | None:
+        """The cells of the flat lines that have the example's keys, and nulls where it has them."""
+        if type(example) is not tuple or len(example) > _MOST_QUICK_KEYS:
             return None
-        keys = tuple([key for key, _ in record])
+        keys = tuple([key for key, _ in example])
         try:
             places = self._places(keys)
         except BadRow:
             return None
-        if len(keys) > _MOST_QUICK_KEYS or not places or any(path for _, path in places.values()):
+        filled = {name: at for name, (at, _) in places.items() if example[at][1] is not None}
+        if not filled or any(path for _, path in places.values()):
             return None
         values = [f"(?:{_ANY_VALUE})"] * len(keys)
-        for at, _ in places.values():
-            values[at] = f"(?P<c{at}>{_PLAIN_VALUE})"
+        for name, (at, _) in places.items():
+            values[at] = f"(?P<c{at}>{_PLAIN_VALUE})" if name in filled else "null"
         pairs = (f" ?{re.escape(json.dumps(k))}: ?{v}" for k, v in zip(keys, values, strict=True))
-        lines = pc.split_pattern(text_column([block.removesuffix("\n")]), "\n").flatten()
         found = pc.extract_regex(lines, rf"^\{{{','.join(pairs)} ?\}}$")
-        if found.null_count:
-            return None
-        columns = dict.fromkeys(self._wanted.names, text_column([None] * len(lines)))
-        columns |= {n: pc.ascii_trim(found.field(f"c{at}"), '"') for n, (at, _) in places.items()}
-        return Cells(columns, np.arange(first_row, first_row + len(lines)))
+        rows = np.flatnonzero(np.asarray(found.is_valid()))
+        found = found.drop_null()
+        columns = dict.fromkeys(self._wanted.names, pa.nulls(len(rows), pa.large_string()))
+        columns |= {name: pc.ascii_trim(found.field(f"c{at}"), '"') for name, at in filled.items()}
+        return Cells(columns, rows)
 
 
 def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:
     reader, row = JsonRecords(wanted), 1
     for block in text.blocks():
-        yield reader.quick_line_cells(block, row) or reader.line_cells(block, row)
-        row += block.count("\n")
+        lines = block.removesuffix("\n").split("\n")
+        yield reader.line_cells(text_column(lines), row, partial(_record_at, lines))
+        row += len(lines)
+
+
+def _record_at(lines: Sequence[str], at: int) -> Any:
+    return record_of(lines[at])
 
 
 def read_json_array(text: Text, wanted: Wanted) -> Iterator[Cells]:

@@ -84,11 +84,13 @@ class LabelRule:
 
 
 class TwoLabels(LabelRule):
-    def __init__(self, pos_label: Label | None, rest: bool, keep_na: bool) -> None:
+    def __init__(
+        self, pos_label: Label | None, neg_label: Label | None, rest: bool, keep_na: bool
+    ) -> None:
         super().__init__(keep_na)
         self.positive = 1 if pos_label is None else pos_label
-        self._keeps_codes = self._is_declared = pos_label is not None
-        self._takes_the_rest = rest
+        self._keeps_codes = self._is_declared = (pos_label, neg_label) != (None, None)
+        self._takes_the_rest, self._given_negative = rest, neg_label
         self._negative: Label | None = None
 
     def read(self, cell: object, column: str) -> Label:
@@ -98,6 +100,12 @@ class TwoLabels(LabelRule):
         is_text = isinstance(positive, str)
         if self._takes_the_rest:
             return f"not {positive}" if is_text else _OTHER_NUMBER
+        if self._given_negative is not None:
+            if label != self._given_negative:
+                both = f"{shown(positive)} nor --neg-label {shown(self._given_negative)}"
+                raise BadRow(f"it is neither {both}. Correct it.", column, cell)
+            # A state that has learnt another spelling goes on with that.
+            label = label if self._negative is None else self._negative
         if not self._is_declared and label not in (0, -1):
             reason = (
                 "labels must be 1 and 0, true and false, or 1 and -1. For two others, name the "
@@ -110,7 +118,7 @@ class TwoLabels(LabelRule):
             reason = (
                 f"that is a third label, beside {shown(positive)} (positive) and "
                 f"{shown(self._negative)}. Correct or remove the wrong one, or check --pos-label. "
-                "With --rest, all other labels are negative."
+                "--neg-label names the right one, and with --rest all other labels are negative."
             )
             raise BadRow(reason, column, cell, skippable=False)
         self._negative = label

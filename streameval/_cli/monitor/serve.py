@@ -1,0 +1,112 @@
+"""`serve`: one global result from the states that many workers save."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
+
+from streameval._cli.monitor.loop import LINE_COUNTS, POLL_SECONDS, Chore, stopping_signals
+from streameval._cli.monitor.server import serving
+from streameval._cli.monitor.shards import STATES, Shard, Total, refreshed
+from streameval._cli.outputs import load_reference
+from streameval._cli.problems import path_text, tell
+from streameval._inputs.times import SECOND, clock, to_seconds
+from streameval._monitoring.status import require_reference
+from streameval._reports.layout import format_duration
+from streameval.integrations.prometheus import Collector
+
+
+@dataclass(frozen=True)
+class Server:
+    """The fields are the options of the same names. Durations are in microseconds."""
+
+    paths: Sequence[str]
+    port: int
+    host: str
+    reference: str | None
+    stale_after: int
+    refresh: int
+    replay: bool
+
+    def run(self) -> None:
+        follower = _Follower(self)
+        with stopping_signals() as signals:
+            follower.refresh()
+            chore = Chore(follower.refresh, self.refresh)
+            with serving(self.host, self.port, [follower]):
+                while not signals:
+                    time.sleep(POLL_SECONDS)
+                    chore.run_if_due()
+
+
+class _Follower:
+    def __init__(self, settings: Server) -> None:
+        self._settings, self._total = settings, Total()
+        self._reference = load_reference(settings.reference)
+        self._told: set[str] = set()
+
+    def refresh(self) -> None:
+        """Each change in a shard's state is told once."""
+        total = self._total = refreshed(self._total, self._settings.paths)
+        news = {f"{path_text(shard.path)} is {self._state(shard)}": shard for shard in total.shards}
+        for state in news.keys() - self._told:
+            tell(self._trouble(news[state]) or f"{state}.")
+        _, problem = self._usable_reference(total)
+        if problem and problem not in self._told:
+            tell(problem)
+        self._told = {*news, problem}
+
+    def _state(self, shard: Shard) -> str:
+        return shard.state(time.time(), self._settings.stale_after / SECOND)
+
+    def _trouble(self, shard: Shard) -> str:
+        state, age = self._state(shard), format_duration(time.time() - (shard.saved_at or 0))
+        kept = f" Its rows from {age} ago still count." if shard.accumulator is not None else ""
+        reasons = {
+            "stale": f"it was last saved {age} ago.",
+            "unreadable": shard.unreadable + ("" if shard.mismatched else kept),
+            "mismatched": f"{shard.mismatched} Its rows are left out.",
+        }
+        return "" if state == "ok" else f"{path_text(shard.path)} is {state}: {reasons[state]}"
+
+    def _usable_reference(self, total: Total) -> tuple[Any, str]:
+        """Shards come and go, so one that does not suit the reference must not end the server."""
+        try:
+            if self._reference is not None and total.accumulator is not None:
+                require_reference(self._reference, total.accumulator)
+        except (TypeError, ValueError) as error:
+            return None, f"--reference is not used: {error}"
+        return self._reference, ""
+
+    def _now(self, total: Total) -> int:
+        latest = getattr(total.accumulator, "_latest", lambda: None)()
+        return latest if self._settings.replay and latest is not None else clock()
+
+    def collect(self) -> Iterator[Any]:
+        total = self._total
+        if total.accumulator is not None:
+            now, (reference, _) = to_seconds(self._now(total)), self._usable_reference(total)
+            yield from Collector(
+                total.accumulator, clock=lambda: now, reference=reference
+            ).collect()
+        ages = GaugeMetricFamily(
+            "streameval_shard_age_seconds", "Time since the shard was saved.", labels=["shard"]
+        )
+        states = GaugeMetricFamily(
+            "streameval_shard_state", "1 for the state that it is in.", labels=["shard", "state"]
+        )
+        lines = {
+            name: CounterMetricFamily(f"streameval_{name}", meaning, labels=["shard"])
+            for name, meaning in LINE_COUNTS.items()
+        }
+        for shard in total.shards:
+            name, own_state = path_text(shard.path), self._state(shard)
+            if shard.saved_at is not None:
+                ages.add_metric([name], max(time.time() - shard.saved_at, 0))
+            for state in STATES:
+                states.add_metric([name, state], state == own_state)
+            for key in lines.keys() & shard.notes["lines"].keys():
+                lines[key].add_metric([name], shard.notes["lines"][key])
+        yield from (ages, states, *lines.values())

@@ -1,0 +1,77 @@
+"""The port of `monitor` and `serve`."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import ThreadingHTTPServer
+from typing import Any
+
+from prometheus_client import CollectorRegistry, MetricsHandler
+
+from streameval._cli.problems import InputError, path_text, tell
+
+# A client has this long to send its request, and this long for each part of the reply.
+REQUEST_SECONDS, _REPLY_SECONDS = 5, 30
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, host: str, port: int, registry: CollectorRegistry) -> None:
+        found = socket.getaddrinfo(
+            host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )
+        self.address_family, *_, address = found[0]
+        self.registry = registry
+        self.deadlines: dict[Any, float] = {}  # These connections have sent no whole request yet.
+        super().__init__(address[:2], _Handler)  # type: ignore[arg-type]
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self.deadlines[request] = time.monotonic() + REQUEST_SECONDS
+        super().process_request(request, client_address)
+
+    def service_actions(self) -> None:
+        """A timeout on the socket would start anew with each byte that trickles in."""
+        for connection, deadline in self.deadlines.copy().items():
+            if time.monotonic() > deadline:
+                with suppress(OSError, KeyError):
+                    del self.deadlines[connection]
+                    connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(MetricsHandler):
+    server: _Server
+    timeout = _REPLY_SECONDS
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A client that goes away is no fault of ours.
+            super().handle()
+
+    def do_GET(self) -> None:
+        if self.server.deadlines.pop(self.connection, None) is None:
+            return
+        self.registry = self.server.registry
+        super().do_GET()
+
+
+@contextmanager
+def serving(host: str, port: int, collectors: Iterable[Any]) -> Iterator[None]:
+    registry = CollectorRegistry()
+    for collector in collectors:
+        registry.register(collector)
+    try:
+        server = _Server(host, port, registry)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {path_text(host)}, port {port}: {error.strerror}. "
+            "Choose another --port or --host."
+        ) from None
+    threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+    tell(f"Serving http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()

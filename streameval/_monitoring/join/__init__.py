@@ -1,0 +1,1 @@
+"""`LabelJoin`, which pairs predictions with labels that come apart from them."""

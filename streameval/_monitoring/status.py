@@ -1,0 +1,212 @@
+"""All that a monitor knows at one moment. The exporter, the command and its page read this."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from streameval._accumulators.base import Accumulator
+from streameval._accumulators.binary import BinaryTask
+from streameval._accumulators.buffer import Snapshot
+from streameval._accumulators.loading import accumulator_of
+from streameval._inputs.column import shown
+from streameval._metrics.counts import ratio
+from streameval._monitoring.join.arrivals import Arrivals
+from streameval._monitoring.join.codec import Joining, JoinState
+from streameval._monitoring.join.label_join import LabelJoin
+from streameval._monitoring.join.matching import NO_TIME, Counts, JoinStats, Matching
+from streameval._monitoring.time_window import TimeWindow
+from streameval._reports.binary import BinaryReport
+from streameval._reports.distribution import DistributionReport
+from streameval._reports.sliced import SlicedReport, model_of
+from streameval._reports.table import cached, key_of, under
+
+ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
+
+
+class Scope(NamedTuple):
+    """All rows, or one slice. Each part is None where the monitor has no such thing."""
+
+    kind: str  # This is "overall", "slice" or "other".
+    key: Any
+    report: Any
+    unlabelled: DistributionReport | None
+    reference: Any
+    predictions: int | None  # These were made in the time that `report` covers.
+
+    @property
+    def rows(self) -> int:
+        return 0 if self.report is None else int(self.report.n)
+
+    @property
+    def coverage(self) -> float:
+        """A checkpoint from before predictions were counted can have fewer of them than rows."""
+        if self.predictions is None:
+            return math.nan
+        return ratio(self.rows, max(self.predictions, self.rows))
+
+    @property
+    def scores(self) -> DistributionReport | None:
+        """The newest scores that there are, with labels or without."""
+        model = model_of(self.report)
+        if self.unlabelled is None and isinstance(model, BinaryReport):
+            return DistributionReport(model._scored, model._threshold, model._logits)
+        return self.unlabelled
+
+    def values(self) -> dict[str, float]:
+        """What is known beyond the report."""
+        values: dict[str, float] = {}
+        if self.predictions is not None:
+            values |= {"predictions": self.predictions, "coverage": self.coverage}
+        if (unlabelled := self.unlabelled) is not None:
+            keys = ("n", "predicted_rate", "mean")
+            values |= {f"unlabelled/{key}": getattr(unlabelled, key) for key in keys}
+            values |= under("unlabelled/mean_bounds", unlabelled.mean_bounds._asdict())
+        if self.reference is None or (scores := self.scores) is None:
+            return values
+        is_known = bool(self.reference.n)
+        for key in ("psi", "ks"):
+            values[f"drift/{key}"] = getattr(scores, key)(self.reference) if is_known else math.nan
+        if unlabelled is not None and isinstance(self.reference, BinaryReport):
+            expected = unlabelled.estimate(self.reference) if is_known else None
+            values |= {f"estimate/{key}": getattr(expected, key, math.nan) for key in ESTIMATED}
+        return values
+
+
+class Status:
+    """Windows are read at `now`, or if that is None at the stream's latest time."""
+
+    def __init__(self, accumulator: Any, now: int | None, reference: Any = None) -> None:
+        self.reference = reference
+        self.stats: JoinStats | None = None
+        self.unlabelled: Any = None
+        self.arrivals: Arrivals | None = None
+        self.fed, arrivals = accumulator, None
+        if isinstance(accumulator, LabelJoin):
+            with accumulator._lock:  # The counts and the rows must be of one moment.
+                self.stats = accumulator._stats_at(NO_TIME if now is None else now)
+                now = accumulator._latest() if now is None else now
+                self.fed, unlabelled, arrivals = (
+                    part and part.copy() for part in accumulator._parts
+                )
+            self.unlabelled = unlabelled and _report_at(unlabelled, now)
+        elif isinstance(accumulator, TimeWindow):
+            self.fed = accumulator.copy()
+        self.now, self.report = now, _report_at(self.fed, now)
+        self.window: TimeWindow[Any] | None = self.fed if isinstance(self.fed, TimeWindow) else None
+        if isinstance(model_of(getattr(self.report, "other", self.report)), DistributionReport):
+            self.unlabelled = self.report
+        if arrivals and self.window is not None:
+            panes, state, _ = arrivals._snapshot()
+            start, stop = self.window._edges(now) or (0, 0)
+            covered = [pane for n, pane in state.panes.items() if start <= n * panes.step < stop]
+            self.arrivals = panes.inner.merge(covered)
+
+    @property
+    def key_columns(self) -> Sequence[str]:
+        """If the keys are tuples, these name their entries."""
+        reports = map(_slices, (self.report, self.unlabelled))
+        return next(filter(None, (getattr(report, "_columns", ()) for report in reports)), ())
+
+    @cached
+    def scopes(self) -> list[Scope]:
+        """All rows come first."""
+        return list(self._scopes())
+
+    def _scopes(self) -> Iterator[Scope]:
+        report = None if self.report is self.unlabelled else self.report
+        arrivals, reference = self.arrivals, self.reference
+        report_of, unlabelled_of, reference_of = map(_slices, (report, self.unlabelled, reference))
+        wholes = (getattr(own, "overall", own) for own in (report, self.unlabelled, reference))
+        whole, unlabelled, earlier = wholes
+        total = arrivals and arrivals.rows
+        yield Scope("overall", None, whole, unlabelled, model_of(earlier), total)
+        if not isinstance(self.report, SlicedReport):
+            return
+        if report is not None:
+            yield Scope("other", None, report.other, None, None, None)
+        counted = {
+            tuple(dict(key).values()) if type(key) is tuple else key: count
+            for key, count in (arrivals.by_key if arrivals else {}).items()
+        }
+        # A slice that the reference lacks has no drift to show, since slices differ by nature.
+        named = {key_of(key): model_of(part) for key, part in reference_of.items()}
+        lacking = _no_rows(reference) if isinstance(reference, SlicedReport) else None
+        none_unlabelled = _no_rows(self.unlabelled) if not _is_full(self.unlabelled) else None
+        for key in sorted({*report_of, *unlabelled_of, *counted}):
+            # Past `max_slices`, a slice's rows may be in `other`, and then its count is unknown.
+            is_known = key in report_of or not _is_full(report)
+            is_counted = arrivals and is_known and (key in counted or key not in report_of)
+            yield Scope(
+                "slice",
+                key,
+                report_of.get(key),
+                unlabelled_of.get(key, none_unlabelled),
+                named.get(key_of(key), lacking),
+                counted.get(key, 0) if is_counted else None,
+            )
+
+    def values(self) -> dict[str, float]:
+        """What is known beyond the report, under keys that go with those of its `to_dict`."""
+        values = {} if self.stats is None else under("join", self.stats._asdict())
+        for scope in self.scopes:
+            if not isinstance(self.report, SlicedReport):
+                return values | scope.values()
+            prefix = f"slice/{key_of(scope.key)}" if scope.kind == "slice" else scope.kind
+            values |= under(prefix, scope.values())
+        return values
+
+
+def _report_at(accumulator: Any, now: int | None) -> Any:
+    is_timed = isinstance(accumulator, TimeWindow) and now is not None
+    return accumulator._read_from(now) if is_timed else accumulator.compute()
+
+
+def _slices(report: Any) -> Mapping[Any, Any]:
+    return report if isinstance(report, SlicedReport) else {}
+
+
+def _is_full(report: Any) -> bool:
+    return not isinstance(report, SlicedReport) or bool(report.other.n)
+
+
+def _no_rows(report: Any) -> Any:
+    return model_of(report._reporter.report(report._reporter.merge([])))
+
+
+def require_reference(reference: Any, accumulator: Accumulator[Any]) -> None:
+    """Before the first read, and not at each."""
+    task = accumulator._codec.task
+    if not (isinstance(task, BinaryTask) and task.ranking):
+        raise TypeError(f"a reference needs one score a row, which {shown(task)} does not keep.")
+    earlier = reference.overall if isinstance(reference, SlicedReport) else reference
+    DistributionReport(task.empty(), task.threshold, task.logits).psi(model_of(earlier))
+
+
+def without_events(accumulator: Any) -> Any:
+    """The accumulator, or of a join a copy of all but its events."""
+    is_join = isinstance(accumulator, LabelJoin)
+    return accumulator_of(accumulator._snapshot(with_events=False)) if is_join else accumulator
+
+
+def with_join_counts(total: Any, shards: Sequence[Any]) -> Any:
+    """Given what all shards have fed, the join that would have had all their events, if any."""
+    if not shards or not all(isinstance(shard, LabelJoin) for shard in shards):
+        return total
+    codecs, states, _ = zip(*(shard._snapshot(with_events=False) for shard in shards), strict=True)
+    matchings = [state.matching for state in states]
+    counts = Counts._make(map(sum, zip(*(own.counts for own in matchings), strict=True)))
+    pending, labels = map(sum, zip(*(own.waiting for own in matchings), strict=True))
+    matching = Matching(max(own.now for own in matchings), counts, elsewhere=(pending, labels))
+    unlabelled = None
+    with suppress(AttributeError, TypeError, ValueError):  # Some have none, or they do not merge.
+        first, *others = (shard.unlabelled for shard in shards)
+        unlabelled = (first.copy().merge(*others) if others else first)._snapshot()
+    arrivals = states[0].arrivals
+    if arrivals is not None:
+        merged = arrivals.codec.merge([state.arrivals.state for state in states])
+        arrivals = arrivals._replace(state=merged)
+    own = {"accumulator": total._codec, "unlabelled": unlabelled and unlabelled.codec}
+    codec = Joining(codecs[0].arguments | own | {"max_pending": None})
+    state = JoinState(matching, total._snapshot(), unlabelled, arrivals)
+    return accumulator_of(Snapshot(codec, state, total._known()))

@@ -1,0 +1,291 @@
+"""The report of scores without labels, and the binary report that is to be expected of them."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from streameval._inputs.column import shown
+from streameval._inputs.settings import read_share
+from streameval._metrics import drift, intervals
+from streameval._metrics.bounds import Bounds
+from streameval._metrics.counts import ratio
+from streameval._metrics.intervals import Estimate
+from streameval._reports.binary import BinaryReport
+from streameval._reports.intervals import Comparable, NoInterval
+from streameval._reports.layout import Page, Printable, format_count, format_rows, format_share
+from streameval._reports.table import all_values, cached, fit_for_json, without_bounds
+from streameval._state.binned import BinnedHistogram
+from streameval._state.counts import Confusion, rounding_error
+from streameval._state.histogram import ScoredRows, SortedRows
+
+_PRINTED_QUANTILES = (0, 0.1, 0.5, 0.9, 0.99, 1)
+ESTIMATE_CAVEAT = (
+    "It assumes that a score still means what it did in the reference, and cannot see a change in "
+    "that."
+)
+
+
+class DistributionReport(Printable, Comparable):
+    """What `ScoreDistribution.compute()` returns. Later updates never change it.
+
+    Whatever is undefined is NaN. Unless it is `exact`, all but the counts and `predicted_rate`
+    are estimates from bins.
+
+    Cost:
+        `n` and `predicted_rate` are O(1). The rest sort the new rows, and sweep the histogram.
+
+    Examples:
+        >>> import streameval as se
+        >>> report = se.ScoreDistribution().evaluate([0.125, 0.25, 0.25, 0.875])
+        >>> report.mean, report.quantile(0.5), report.predicted_rate
+        (0.375, 0.25, 0.25)
+    """
+
+    _scored: ScoredRows
+    _threshold: float
+    _logits: bool
+
+    def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
+        """Any labels that the rows have make no difference."""
+        self.__dict__.update(_scored=scored, _threshold=threshold, _logits=logits)
+
+    @cached
+    def _spread(self) -> drift.Spread:
+        return drift.Spread.of(self._scored.histogram.table())
+
+    @property
+    def n(self) -> int:
+        """The rows counted, which leaves out weightless ones."""
+        return self._scored.rows
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights; `n` if there are none."""
+        return self._scored.counts.total
+
+    @property
+    def threshold(self) -> float:
+        """A row is predicted positive when `score >= threshold`."""
+        return self._threshold
+
+    @property
+    def _flagged(self) -> float:
+        return self._scored.counts.tp + self._scored.counts.fp
+
+    @property
+    def predicted_rate(self) -> float:
+        """The share of rows predicted positive."""
+        return ratio(self._flagged, self.total_weight)
+
+    @property
+    def exact(self) -> bool:
+        """False once `max_bins` has joined scores."""
+        return self._scored.histogram.exact
+
+    @property
+    def mean(self) -> float:
+        """The mean score, in the score's own units."""
+        low, high = self.mean_bounds
+        return low if self.exact else low / 2 + high / 2
+
+    @cached
+    def mean_bounds(self) -> Bounds:
+        """`(low, high)`, certain to contain the exact `mean`."""
+        low, high = drift.mean_bounds(self._spread)
+        if self.exact:
+            return Bounds(low, high)
+        slack = rounding_error(self.n) * max(-self.quantile(0), self.quantile(1))
+        return Bounds(low - slack, high + slack)
+
+    def quantile(self, q: float) -> float:
+        """The least score that has this share of the rows at or below it.
+
+        Args:
+            q: A share from 0 to 1. 0.5 gives the median.
+
+        Returns:
+            The score, as NumPy's method "inverted_cdf" gives it. With no rows, NaN.
+
+        Raises:
+            ValueError: `q` is out of range.
+
+        Cost:
+            O(log n), after one sweep of the histogram.
+
+        Examples:
+            >>> import streameval as se
+            >>> se.ScoreDistribution().evaluate([0.1, 0.2, 0.3, 0.9]).quantile(0.75)
+            0.3
+        """
+        return drift.quantile(self._spread, read_share("q", q))
+
+    def psi(self, reference: "BinaryReport | DistributionReport") -> float:
+        """The population stability index: how far the scores have moved, by deciles.
+
+        Args:
+            reference: The report of an earlier period. Its deciles are used.
+
+        Returns:
+            0 or more. By custom, under 0.1 is stable and over 0.25 a large shift. Chance alone
+            gives about 9 / n for each side's n. With no rows, NaN.
+
+        Raises:
+            TypeError: The reference is no report of one score a row.
+            ValueError: It has no rows, or differs in `logits`.
+
+        Cost:
+            One sweep of each histogram, on first use.
+
+        Examples:
+            >>> import streameval as se
+            >>> before = se.BinaryMetrics().evaluate([0, 0, 1, 1], [0.2, 0.2, 0.8, 0.8])
+            >>> round(se.ScoreDistribution().evaluate([0.2, 0.8, 0.8, 0.8]).psi(before), 3)
+            0.275
+        """
+        return drift.population_stability(self._spread, self._spread_of(reference))
+
+    def ks(self, reference: "BinaryReport | DistributionReport") -> float:
+        """Kolmogorov-Smirnov: the most by which the share flagged has moved, at any threshold.
+
+        Args:
+            reference: The report of an earlier period.
+
+        Returns:
+            A share from 0 to 1, or with no rows NaN.
+
+        Raises:
+            TypeError: The reference is no report of one score a row.
+            ValueError: It has no rows, or differs in `logits`.
+
+        Cost:
+            A search of the reference for each distinct score.
+
+        Examples:
+            >>> import streameval as se
+            >>> before = se.BinaryMetrics().evaluate([0, 0, 1, 1], [0.2, 0.2, 0.8, 0.8])
+            >>> se.ScoreDistribution().evaluate([0.2, 0.8, 0.8, 0.8]).ks(before)
+            0.25
+        """
+        return drift.largest_gap(self._spread, self._spread_of(reference))
+
+    def estimate(self, reference: BinaryReport) -> BinaryReport:
+        """The report to be expected of these rows, if a score still means what it did.
+
+        It sees a shift of the inputs. It cannot see a change in what a score means, as when a
+        feature breaks or fraudsters adapt: only labels can.
+
+        Args:
+            reference: The report of an earlier period, with its labels.
+
+        Returns:
+            A report that says that it is `estimated`. It has neither bounds nor intervals.
+
+        Raises:
+            TypeError: The reference is no binary report with its scores.
+            ValueError: It has no rows, or differs in `logits`.
+
+        Cost:
+            One sweep of the histogram, and on first use one of the reference's.
+
+        Examples:
+            >>> import streameval as se
+            >>> before = se.BinaryMetrics().evaluate([0, 1, 1, 1, 1], [0.2, 0.2, 0.8, 0.8, 0.8])
+            >>> expected = se.ScoreDistribution().evaluate([0.2, 0.2, 0.8]).estimate(before)
+            >>> expected.recall, expected.estimated
+            (0.5, True)
+        """
+        self._require_reference(reference, BinaryReport)
+        table = reference._isotonic.expected(self._scored.histogram.table())
+        # The threshold may split a bin, but the mass that reaches it is known exactly.
+        masses = table.positives + table.negatives
+        is_above, is_split = table.scores >= self._threshold, table.highest >= self._threshold
+        is_split &= ~is_above
+        reached = is_above.astype(np.float64)
+        reached[is_split] = (self._flagged - masses[is_above].sum()) / masses[is_split]
+        tp, fp, fn, tn = (
+            float((side * part).sum())
+            for part in (reached.clip(0, 1), (1 - reached).clip(0, 1))
+            for side in (table.positives, table.negatives)
+        )
+        expected = SortedRows(BinnedHistogram(self.n, 0, table), Confusion(tp, fp, tn, fn))
+        return EstimatedReport(expected, self._threshold, self._logits)
+
+    def _spread_of(self, reference: Any) -> drift.Spread:
+        self._require_reference(reference, BinaryReport, DistributionReport)
+        spread: drift.Spread = reference._spread
+        return spread
+
+    def _require_reference(self, reference: Any, *kinds: type[Printable]) -> None:
+        if not isinstance(reference, kinds) or reference._is_ranking_off:
+            raise TypeError(
+                f"reference is {shown(reference)}: it must be what compute() gave for an earlier "
+                "period, of a BinaryMetrics that keeps its ranking. Of slices, pass just one."
+            )
+        earlier: Any = reference
+        if not earlier.n:
+            raise ValueError("reference has no rows. Pass the report of a period that has some.")
+        if earlier._logits != self._logits:
+            raise ValueError(
+                f"logits is {self._logits} here, but {earlier._logits} in the reference. "
+                "Give both the same kind of score."
+            )
+
+    def _estimate(self, key: str, value: float) -> Estimate:
+        if key == "predicted_rate":
+            return intervals.of_share(np.float64(self._flagged), self.total_weight - self._flagged)
+        if key != "mean":
+            return super()._estimate(key, value)
+        if self.total_weight <= 1:
+            return intervals.UNDEFINED
+        of_mean = drift.variance(self._spread, value) / (self.total_weight - 1)
+        return intervals.symmetric(self.mean_bounds, of_mean)._replace(limits=(-math.inf, math.inf))
+
+    def to_dict(self) -> dict[str, float | None]:
+        """Every scalar in the report.
+
+        Returns:
+            A flat dictionary that is fit for JSON: NaN and infinity are None.
+
+        Cost:
+            One sweep of the histogram.
+
+        Examples:
+            >>> import streameval as se
+            >>> se.ScoreDistribution().evaluate([0.25, 0.75]).to_dict()["mean"]
+            0.5
+        """
+        return fit_for_json(all_values(self))
+
+    def __repr__(self) -> str:
+        return f"DistributionReport(n={self.n}, predicted_rate={self.predicted_rate})"
+
+    def _page(self) -> Page:
+        values = {"predicted_rate": self.predicted_rate, "mean": self.mean}
+        values |= {f"quantile {q}": self.quantile(q) for q in _PRINTED_QUANTILES}
+        grid = [["metric", "value"], *([key, format_share(v)] for key, v in values.items())]
+        note = "Scores are gathered in bins, so the mean and the quantiles are estimates."
+        title = f"{format_rows(self.n, self.total_weight)} without labels"
+        return Page(f"{title}, threshold {self.threshold}", [grid], [] if self.exact else [note])
+
+
+@without_bounds("It is an estimate without labels, whose error nothing can bound.")
+class EstimatedReport(BinaryReport):
+    """What `DistributionReport.estimate` returns. Its counts are expected numbers of rows."""
+
+    estimated = True
+
+    def _further_values(self) -> Mapping[str, Callable[[], float]]:
+        return {"estimated": lambda: True}
+
+    def _owner_of(self, key: str) -> Any:
+        raise NoInterval(key, "this is an estimate without labels, which only labels can check.")
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__().removesuffix(')')}, estimated=True)"
+
+    def _page(self) -> Page:
+        rows = format_count(self.n, "row", "rows")
+        title = f"An estimate without labels: {rows}, threshold {self.threshold}"
+        return Page(title, super()._page().grids, [ESTIMATE_CAVEAT])
