@@ -3,7 +3,7 @@
 import sys
 from importlib.util import find_spec
 
-_CLI_EXTRA = ("click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich")
+_CLI_EXTRA = ("click", "duckdb", "prometheus_client", "pyarrow", "rich")
 
 
 class _NoPandas:

@@ -33,7 +33,7 @@ EXTRAS = {
     "lightning": ["lightning", "torch"],
     "dask": ["dask"],
     "spark": ["pyspark", "pyarrow"],
-    "_cli": ["click", "duckdb", "matplotlib", "prometheus_client", "pyarrow", "rich"],
+    "_cli": ["click", "duckdb", "prometheus_client", "pyarrow", "rich"],
     "plot": ["matplotlib"],
     "prometheus": ["prometheus_client"],
 }

@@ -14,7 +14,7 @@ import click
 
 from streameval._accumulators.scores import ScoreScaleWarning
 from streameval._cli.monitor.settings import Settings
-from streameval._cli.notes import status_notes
+from streameval._cli.notes import source_of, status_notes
 from streameval._cli.options import (
     OUTPUT_FILE,
     column,
@@ -26,9 +26,10 @@ from streameval._cli.options import (
     reference_option,
     replay_option,
     task_options,
+    title_option,
 )
 from streameval._cli.outputs import Outputs, require_writable, stop_writing
-from streameval._cli.periods import is_history
+from streameval._cli.periods import is_history, notes_on_times
 from streameval._cli.problems import InputError, path_text, tell
 from streameval._cli.read.reading import FileReader, Reading
 from streameval._cli.read.sources import data_files
@@ -137,7 +138,8 @@ def report(
     accumulator, notes = reader.fill(predicted, labelled)
     if labels and outputs.as_json:
         tell(notes[0])
-    outputs.write(accumulator, notes)
+    doubts = notes_on_times(accumulator, task.time_unit)
+    outputs.write(accumulator, source_of(files, task), notes, doubts=doubts)
 
 
 @streameval.command()
@@ -160,7 +162,7 @@ def merge(states: Sequence[str], outputs: Outputs) -> None:
     if not is_history(total):
         notes += status_notes(status) if status.window is not None else []
     outputs.check_keys(total, is_history(total), status.values() if outputs.require else ())
-    outputs.write(total, notes, status)
+    outputs.write(total, source_of(states), notes, status)
 
 
 @streameval.command()
@@ -231,6 +233,7 @@ def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> No
 @duration("--stale-after", "The age at which a shard is shown as stale.", "5m")
 @duration("--refresh", "How often to look for changes.", "2s")
 @replay_option
+@title_option
 def serve(**options: Any) -> None:
     """Follow many workers' saved states, in files or folders, and serve their total.
 

@@ -2,21 +2,40 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from streameval._cli.read.names import listed
+from streameval._cli.task import Task
 from streameval._inputs.times import format_time
 from streameval._monitoring.join.matching import JoinStats
 from streameval._monitoring.status import Status
 from streameval._monitoring.time_window import TimeWindow
-from streameval._reports.layout import format_count, format_share
+from streameval._reports.layout import format_count, format_name, format_share
 from streameval._reports.matrix import ConfusionReport
 from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport
 
 _NOISE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\u2018-\u201f'\"`]+|\.$|^0+(?=\d+$)")
+
+
+class Source(NamedTuple):
+    """What was evaluated."""
+
+    text: str
+    by: Sequence[str] = ()  # These are the slices' columns, where they are known.
+
+
+def source_of(paths: Sequence[str], task: Task | None = None) -> Source:
+    """A page gets passed on, so the folders are left out."""
+    names = ["standard input" if path == "-" else PurePath(path).name or path for path in paths]
+    files = ", ".join(map(format_name, names)) if len(names) <= 3 else f"{len(names):,} files"
+    if task is None or len(task.outputs) > 1:
+        return Source(files, task.by if task else ())
+    against = f" against {format_name(task.baseline[0])}" if task.baseline else ""
+    return Source(f"Column {format_name(task.outputs[0])}{against} of {files}", task.by)
 
 
 def status_notes(status: Status) -> list[str]:

@@ -112,12 +112,15 @@ task_options = grouped(
     ),
 )
 
+title_option = click.option("--title", metavar="TEXT", help="The heading of the page.")
+
 output_options = grouped(
     "outputs",
     Outputs,
     click.option("--json", "as_json", is_flag=True, help="Print only the values, as JSON."),
     click.option("--save", type=OUTPUT_FILE, help="Write the state, for merge."),
-    click.option("--html", type=OUTPUT_FILE, help="Write a page with tables and plots."),
+    click.option("--html", type=OUTPUT_FILE, help="Write a page: how good, and what is wrong."),
+    title_option,
     click.option("--csv", type=OUTPUT_FILE, help="Write the values as a tidy table."),
     click.option(
         "--require",

@@ -3,19 +3,17 @@
 import json
 import os
 import sys
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from streameval._accumulators.loading import load
-from streameval._accumulators.scores import ScoreScaleWarning
-from streameval._cli.notes import lookalike_notes
+from streameval._cli.notes import Source, lookalike_notes
 from streameval._cli.pages import pages_of
 from streameval._cli.periods import period_pages, period_values, periods_of
-from streameval._cli.problems import InputError, path_text, tell
+from streameval._cli.problems import InputError, Trouble, path_text, tell
 from streameval._cli.requirements import Requirement
 from streameval._cli.tidy import tidy_table
 from streameval._monitoring.status import Status, require_reference
@@ -29,15 +27,13 @@ _OFF_SCALE = (
 )
 
 
-def scale_notes(accumulator: Any) -> list[str]:
-    """The library's warning, in the command's own terms."""
-    with warnings.catch_warnings(
-        record=True, action="always", category=ScoreScaleWarning
-    ) as caught:
-        Status(accumulator, None)
-    if not any(found.category is ScoreScaleWarning for found in caught):
-        return []
-    return [_NO_LOGITS if accumulator._codec.task.logits else _OFF_SCALE]
+def warnings_on(status: Status) -> list[str]:
+    """The library's warning about the scores in the command's own terms, and any on the names."""
+    sources = [own._snapshot() for own in (status.fed, status.unlabelled_source) if own]
+    notes = lookalike_notes(status.report)
+    if any(codec.warning(state) for codec, state, _ in sources):
+        notes.insert(0, _NO_LOGITS if status.fed._codec.task.logits else _OFF_SCALE)
+    return list(map(Trouble, notes))
 
 
 def load_reference(path: str | None, template: Any = None) -> Any:
@@ -70,6 +66,7 @@ class Outputs:
     as_json: bool
     save: str | None
     html: str | None
+    title: str | None
     csv: str | None
     require: Sequence[Requirement]
 
@@ -89,33 +86,44 @@ class Outputs:
         for requirement in self.require:
             requirement.require_known(values, has_periods)
 
+    def failures(self, status: Status) -> list[str]:
+        """Those of the gates. A live page shows them too."""
+        values = all_values(status.report) | status.values() if self.require else {}
+        return self._failures(values)
+
+    def _failures(self, values: Mapping[str, float]) -> list[str]:
+        return [Trouble(failure) for each in self.require for failure in each.failures(values)]
+
     def write(
         self,
         accumulator: Any,
+        source: Source,
         notes: Sequence[str] = (),
         status: Status | None = None,
         refusal: InputError | None = None,
+        doubts: Sequence[str] = (),
     ) -> None:
-        """`notes` say what the report alone would hide. A `refusal` is raised in place of gates."""
+        """`notes` go with the report, and `doubts` are told. A `refusal` replaces any gate."""
         if self.save is not None:
             accumulator.save(self.save)
         status = status or Status(accumulator, None)
         report, periods = status.report, periods_of(accumulator)
-        warned = scale_notes(accumulator) + lookalike_notes(report)
+        warned = [*doubts, *warnings_on(status)]
         for note in warned:
             tell(note)
-        has_pages = self.html is not None or not self.as_json
-        pages = [*pages_of(report), *period_pages(periods)] if has_pages else []
-        if self.html is not None:
-            from streameval._cli.html_page import html_page  # matplotlib is slow to import.
-
-            write_atomically(self.html, html_page(report, pages, [*notes, *warned]).encode())
+        pages = [] if self.as_json else [*pages_of(report), *period_pages(periods)]
         if self.csv is not None:
             write_atomically(self.csv, tidy_table(report, periods))
         values = all_values(report) | status.values() if self.as_json or self.require else {}
         if self.as_json or any(each.key.startswith("period/") for each in self.require):
             values |= period_values(periods)
-        failures = [failure for each in self.require for failure in each.failures(values)]
+        failures = self._failures(values)
+        if self.html is not None:
+            from streameval._cli.page.document import page_of  # Start-up counts.
+            from streameval._cli.page.subject import Subject
+
+            subject = Subject(status, self.title, source, [*failures, *warned, *notes])
+            write_atomically(self.html, page_of(subject))
         try:
             if self.as_json:
                 click.echo(json.dumps(fit_for_json(values), indent=2))

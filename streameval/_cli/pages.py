@@ -6,6 +6,7 @@ from typing import Any
 
 from streameval._reports.binary import BinaryReport
 from streameval._reports.classes import MOST_ROWS
+from streameval._reports.distribution import DistributionReport
 from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Grid, Page, format_name, format_share
 from streameval._reports.paired import DIFFERENCE_HEADINGS, PairedReport
@@ -29,7 +30,7 @@ def pages_of(report: Any) -> list[Page]:
         grids = [_intervals("slice", slices)] if has_intervals else []
         return [report._page(), *_interval_page(grids), *_titled("Overall", report.overall)]
     page = report._page()
-    if is_weighted(report) or not report.n:
+    if is_weighted(report) or not (report.n and _offered(report)):
         return [page]
     rows = [[m, format_share(getattr(report, m)), _interval(report, m)] for m in _offered(report)]
     grids = [[["metric", "value", "interval"], *rows]]
@@ -42,6 +43,8 @@ def _main_metrics(report: Any) -> list[str]:
     """The few that stand for a report in a table of many."""
     if isinstance(report, BinaryReport):
         return [key for key in ("roc_auc", "precision", "recall") if key in keys_of_view(report)]
+    if isinstance(report, DistributionReport):
+        return ["predicted_rate", "mean"]
     return ["accuracy", "macro/f1"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from streameval._cli.pages import is_weighted, main_cells, main_headings, main_intervals
-from streameval._cli.problems import InputError
+from streameval._cli.problems import InputError, Trouble
 from streameval._inputs.times import LONGEST, SECOND, format_time, to_seconds
 from streameval._monitoring.time_window import MAX_PANES, TimeWindow
 from streameval._reports.layout import Page, format_name
@@ -14,6 +14,7 @@ from streameval._state.threads import map_threaded
 
 MOST_PRINTED_ROWS = 1000
 _DAY = 86_400 * SECOND
+_SPREADSHEET_DAYS = 32_874, 73_051  # These are the years 1990 and 2100.
 
 
 def _span(every: int) -> float:
@@ -36,6 +37,19 @@ def require_whole(accumulator: Any) -> None:
             f"the times span over {MAX_PANES:,} periods or 100 years, up to "
             f"{format_time(accumulator._latest())}. Check --time, or give a longer --every."
         )
+
+
+def notes_on_times(accumulator: Any, unit: str | None) -> list[str]:
+    """A spreadsheet's dates are days since 1900, which would pass for epoch seconds."""
+    latest = accumulator._latest() if unit is None and is_history(accumulator) else None
+    if latest is None or not _SPREADSHEET_DAYS[0] <= latest / SECOND <= _SPREADSHEET_DAYS[1]:
+        return []
+    return [
+        Trouble(
+            "All times were read as seconds of 1970-01-01. If they are a spreadsheet's dates, save "
+            "them as 2026-03-05. If they are seconds, pass --time-unit s."
+        )
+    ]
 
 
 def periods_of(accumulator: Any) -> dict[str, Any]:

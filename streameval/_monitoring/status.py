@@ -80,6 +80,7 @@ class Status:
         self.reference = reference
         self.stats: JoinStats | None = None
         self.unlabelled: Any = None
+        self.unlabelled_source: Any = None  # This is the accumulator behind that report.
         self.arrivals: Arrivals | None = None
         self.fed, arrivals = accumulator, None
         if isinstance(accumulator, LabelJoin):
@@ -89,6 +90,7 @@ class Status:
                 self.fed, unlabelled, arrivals = (
                     part and part.copy() for part in accumulator._parts
                 )
+            self.unlabelled_source = unlabelled
             self.unlabelled = unlabelled and _report_at(unlabelled, now)
         elif isinstance(accumulator, TimeWindow):
             self.fed = accumulator.copy()

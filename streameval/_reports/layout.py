@@ -163,9 +163,11 @@ def _grid_text(grid: Grid) -> str:
 
 
 def _grid_html(grid: Grid) -> str:
-    rows = ["".join(_tag("th", cell) for cell in grid[0])]
-    rows += [_tag("th", row[0]) + "".join(_tag("td", cell) for cell in row[1:]) for row in grid[1:]]
-    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+    head = "".join(_tag("th", cell) for cell in grid[0])
+    rows = (_tag("th", row[0]) + "".join(_tag("td", cell) for cell in row[1:]) for row in grid[1:])
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll">{table}</div>'
 
 
 def _tag(name: str, text: str) -> str:

@@ -291,6 +291,11 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         title = f"{format_rows(self.n, self.total_weight)}, model against baseline"
         return Page(title, [grid], notes)
 
+    def _lead(self, metric: str) -> int:
+        """1 if the model is ahead by more than chance, -1 if the baseline is, and otherwise 0."""
+        value, _, _, p_value = self._plain_difference(metric)
+        return int(math.copysign(p_value < 1 - _CONFIDENCE, value))
+
     def _verdict(self, metric: str, opening: str = "On") -> str:
         """One metric decides, since one of six would often differ by chance."""
         if self._is_weighted:
@@ -298,8 +303,7 @@ class PairedReport(Printable, Intervals, Generic[Report]):
                 "The rows have weights, so they cannot tell which model is ahead. If a weight "
                 "counts repeated rows, call difference() with frequency_weights=True."
             )
-        value, _, _, p_value = self._plain_difference(metric)
-        if not p_value < 1 - _CONFIDENCE:
+        if not (lead := self._lead(metric)):
             return f"{opening} {metric}, these rows cannot tell which model is ahead."
-        ahead, behind = ("model", "baseline") if value > 0 else ("baseline", "model")
+        ahead, behind = ("model", "baseline") if lead > 0 else ("baseline", "model")
         return f"{opening} {metric}, the {ahead} is ahead of the {behind}, by more than chance."

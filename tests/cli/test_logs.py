@@ -197,3 +197,9 @@ def test_multilabel(report, run):
     assert (
         run("monitor", *options, "--exact", "--json", stdin=as_lines(*records)).values == expected
     )
+
+
+def test_a_spreadsheets_dates_get_a_warning(run):
+    content, options = "label,score,t\n1,0.5,46086\n", ("--time", "t", "--every", "1d")
+    assert "a spreadsheet's dates" in run("report", "-", *options, stdin=content).err
+    assert run("report", "-", *options, "--time-unit", "s", stdin=content).err == ""

@@ -29,6 +29,7 @@ def test_it_follows_a_folder_and_no_shard_stops_it(run):
     with started("serve", "states", "absent", "--port", "0", "--refresh", "0.1s") as process:
         url = logged(r"Serving (\S+)")[1]
         shows(state("absent", "unreadable"))
+        assert "no saved state to show yet" in fetched(url.removesuffix("metrics"))
         work("b", 0, 0.2)
         work("c", 1, 0.9, "--store", "states/c.db")
         healthy = (
@@ -47,6 +48,7 @@ def test_it_follows_a_folder_and_no_shard_stops_it(run):
         shows(*healthy, *(state(f"states/{name}", own) for name, own in troubles.items()))
         assert 'streameval_shard_age_seconds{shard="states/c"} 9' in fetched(url)
         assert "c.db" not in fetched(url)
+        eventually(lambda: "<li>states/c is stale" in fetched(url.removesuffix("metrics")))
         logged("states/a is mismatched: .*threshold is 0.5 in states/b, but 0.9 in states/a")
         logged("states/b is unreadable: .*truncated.* still count")
         logged("states/d is mismatched: its --score differs")

@@ -4,8 +4,9 @@ import gc
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from prometheus_client.metrics_core import CounterMetricFamily
@@ -17,9 +18,11 @@ from streameval._cli.monitor.lines import Lines
 from streameval._cli.monitor.positions import Positions
 from streameval._cli.monitor.server import serving
 from streameval._cli.monitor.settings import Settings
-from streameval._cli.notes import status_notes
-from streameval._cli.outputs import Outputs, load_reference
-from streameval._cli.problems import InputError, path_text, tell
+from streameval._cli.notes import source_of, status_notes
+from streameval._cli.outputs import Outputs, load_reference, warnings_on
+from streameval._cli.page.document import page_of
+from streameval._cli.page.subject import Subject
+from streameval._cli.problems import InputError, Trouble, path_text, tell
 from streameval._cli.read.conversion import MOST_TOLD
 from streameval._cli.task import Task
 from streameval._inputs.times import SECOND, clock, format_time, to_seconds
@@ -34,6 +37,10 @@ LINE_COUNTS = {
     "bad_lines": "Lines skipped as bad.",
     "replayed_lines": "Lines passed over, since their offsets had been read.",
 }
+
+
+def are_many_bad(counts: Mapping[str, int]) -> bool:
+    return 100 * counts.get("bad_lines", 0) > counts.get("lines", 0)
 
 
 class Chore:
@@ -94,7 +101,7 @@ def run_monitor(task: Task, settings: Settings, outputs: Outputs) -> None:
 class Monitor:
     def __init__(self, target: Any, task: Task, settings: Settings, reference: Any) -> None:
         self._target, self._settings, self._reference = target, settings, reference
-        self._has_times = task.time is not None
+        self._has_times, self._source = task.time is not None, source_of(["-"], task)
         self._checkpoint, self._positions = Checkpoint(target, task, settings), None
         if settings.offset is not None:
             saved = self._checkpoint.positions
@@ -118,7 +125,8 @@ class Monitor:
                 metrics = Collector(
                     self._target, clock=lambda: to_seconds(self._now()), reference=self._reference
                 )
-                stack.enter_context(serving(settings.host, settings.port, [self, metrics]))
+                draw = partial(self._page, outputs)
+                stack.enter_context(serving(settings.host, settings.port, [self, metrics], draw))
             if settings.checkpoint is not None or settings.store is not None:
                 self._checkpoint.save()  # Now, so that a path that cannot be written shows at once.
                 stack.callback(self._checkpoint.save)
@@ -129,7 +137,7 @@ class Monitor:
             if not outputs.as_json:
                 show, is_live = stack.enter_context(live_table())
                 refresh = settings.refresh or (2 if is_live else 60) * SECOND
-                chores.append(Chore(lambda: show(*self._view()), refresh, starts_now=is_live))
+                chores.append(Chore(lambda: show(*self._table()), refresh, starts_now=is_live))
             lines = Lines()
             while not (lines.has_ended or signals):
                 self._apply(lines.take(POLL_SECONDS))
@@ -146,7 +154,7 @@ class Monitor:
                 f"most lines were bad ({self._bad_lines:,}), so the report cannot be trusted and "
                 "passes no --require. The first ones are told above."
             )
-        outputs.write(self._target, notes, status, refusal)
+        outputs.write(self._target, self._source, notes, status, refusal)
 
     def _apply(self, lines: Sequence[bytes | None]) -> None:
         if not lines:
@@ -190,14 +198,23 @@ class Monitor:
         now: int | None = self._target._latest() if self._settings.replay else None
         return clock() if now is None else now
 
-    def _view(self) -> tuple[Any, list[str]]:
+    def _view(self) -> tuple[Status, list[str]]:
         now, newest = self._now(), self._target._latest()
         status = Status(self._target, now, self._reference)
         notes = self._notes(status)
         if newest is not None and now - newest > self._settings.window:
             hint = " For old data, pass --replay." * self._has_times
-            notes.append(f"The newest event is from {format_time(newest)}.{hint}")
+            notes.append(Trouble(f"The newest event is from {format_time(newest)}.{hint}"))
+        return status, notes
+
+    def _table(self) -> tuple[Any, list[str]]:
+        status, notes = self._view()
         return status.report, notes
+
+    def _page(self, outputs: Outputs) -> bytes:
+        status, notes = self._view()
+        notes = [*outputs.failures(status), *warnings_on(status), *notes]
+        return page_of(Subject(status, outputs.title, self._source, notes, is_live=True))
 
     def _notes(self, status: Status) -> list[str]:
         counts = (
@@ -205,7 +222,8 @@ class Monitor:
         )
         if self._positions is not None:
             counts += f", {self._positions.passed_over:,} passed over as repeats"
-        return [*status_notes(status), f"{counts}."]
+        kind = Trouble if are_many_bad(self._line_counts()) else str
+        return [*status_notes(status), kind(f"{counts}.")]
 
     def _try_to_save(self) -> None:
         try:

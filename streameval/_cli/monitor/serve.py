@@ -7,14 +7,23 @@ from typing import Any
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 
-from streameval._cli.monitor.loop import LINE_COUNTS, POLL_SECONDS, Chore, stopping_signals
+from streameval._cli.monitor.loop import (
+    LINE_COUNTS,
+    POLL_SECONDS,
+    Chore,
+    are_many_bad,
+    stopping_signals,
+)
 from streameval._cli.monitor.server import serving
 from streameval._cli.monitor.shards import STATES, Shard, Total, refreshed
-from streameval._cli.outputs import load_reference
-from streameval._cli.problems import path_text, tell
+from streameval._cli.notes import Source, status_notes
+from streameval._cli.outputs import load_reference, warnings_on
+from streameval._cli.page.document import page_of, page_without_rows
+from streameval._cli.page.subject import Subject
+from streameval._cli.problems import Trouble, path_text, tell
 from streameval._inputs.times import SECOND, clock, to_seconds
-from streameval._monitoring.status import require_reference
-from streameval._reports.layout import format_duration
+from streameval._monitoring.status import Status, require_reference
+from streameval._reports.layout import Page, format_count, format_duration
 from streameval.integrations.prometheus import Collector
 
 
@@ -29,13 +38,14 @@ class Server:
     stale_after: int
     refresh: int
     replay: bool
+    title: str | None
 
     def run(self) -> None:
         follower = _Follower(self)
         with stopping_signals() as signals:
             follower.refresh()
             chore = Chore(follower.refresh, self.refresh)
-            with serving(self.host, self.port, [follower]):
+            with serving(self.host, self.port, [follower], follower.page):
                 while not signals:
                     time.sleep(POLL_SECONDS)
                     chore.run_if_due()
@@ -84,6 +94,24 @@ class _Follower:
         latest = getattr(total.accumulator, "_latest", lambda: None)()
         return latest if self._settings.replay and latest is not None else clock()
 
+    def page(self) -> bytes:
+        total, title = self._total, self._settings.title
+        reference, problem = self._usable_reference(total)
+        troubles = [*filter(None, [*map(self._trouble, total.shards), problem])]
+        for shard in total.shards:
+            if are_many_bad(counts := shard.notes["lines"]):
+                bad = format_count(counts["bad_lines"], "bad line", "bad lines")
+                troubles.append(f"{path_text(shard.path)} has skipped {bad}.")
+        if total.accumulator is None:
+            return page_without_rows(title, ["There is no saved state to show yet.", *troubles])
+        status = Status(total.accumulator, self._now(total), reference)
+        notes = [*map(Trouble, troubles), *warnings_on(status), *status_notes(status)]
+        rows = [[path_text(own.path), self._state(own), _age(own)] for own in total.shards]
+        table = Page("Shards", [[["shard", "state", "seconds since saved"], *rows]], [])
+        counted = sum(own.accumulator is not None and not own.mismatched for own in total.shards)
+        source = Source(format_count(counted, "shard", "shards"))
+        return page_of(Subject(status, title, source, notes, [table], is_live=True))
+
     def collect(self) -> Iterator[Any]:
         total = self._total
         if total.accumulator is not None:
@@ -110,3 +138,7 @@ class _Follower:
             for key in lines.keys() & shard.notes["lines"].keys():
                 lines[key].add_metric([name], shard.notes["lines"][key])
         yield from (ages, states, *lines.values())
+
+
+def _age(shard: Shard) -> str:
+    return "" if shard.saved_at is None else f"{max(time.time() - shard.saved_at, 0):,.0f}"

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from streameval._cli.problems import InputError, path_text
+from streameval._cli.problems import InputError, low_coverage, path_text
 from streameval._cli.read.cells import batch_rows, connect
 from streameval._inputs.batch import Coded
 from streameval._reports.layout import format_count
@@ -130,6 +130,8 @@ def joined(
         f"Unmatched: {_both(own_ids - matched, their_ids - matched)}. "
         f"Left out for a repeated id: {_both(own.rows - own_ids, theirs.rows - their_ids)}."
     )
+    for trouble in low_coverage(matched, own_ids):
+        note(trouble)
 
 
 def _both(predictions: int, labels: int) -> str:

@@ -118,7 +118,7 @@ class TwoLabels(LabelRule):
             reason = (
                 f"that is a third label, beside {shown(positive)} (positive) and "
                 f"{shown(self._negative)}. Correct or remove the wrong one, or check --pos-label. "
-                "--neg-label names the right one, and with --rest all other labels are negative."
+                "--neg-label names the right one. With --rest, all other labels are negative."
             )
             raise BadRow(reason, column, cell, skippable=False)
         self._negative = label

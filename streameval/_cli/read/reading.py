@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streameval._cli.periods import history_of, require_whole
-from streameval._cli.problems import InputError, Problem, tell
+from streameval._cli.problems import InputError, Problem, Trouble, tell
 from streameval._cli.read.conversion import Converter, Halves, Rows
 from streameval._cli.read.nested import classes_in
 from streameval._cli.read.number_cells import NumberReader
@@ -60,7 +60,8 @@ class FileReader:
                 converter.feed(accumulator, each)
         require_whole(accumulator)
         if self._skipped:
-            notes.append(f"Skipped {format_count(self._skipped, 'invalid row', 'invalid rows')}.")
+            count = format_count(self._skipped, "invalid row", "invalid rows")
+            notes.append(Trouble(f"Skipped {count}."))
         return accumulator, notes
 
     def _settled(self, task: Task) -> Converter:
