@@ -25,22 +25,28 @@ plugins:
             heading_level: 3
 nav:
   - Start: index.md
-  - Using it:
+  - Basics:
       - accumulators.md
       - metrics.md
-      - decisions.md
-      - comparing.md
       - classes.md
-      - fixed-memory.md
-      - saving.md
-      - distributed.md
+  - Train:
+      - training.md
       - recipes.md
+  - Evaluate and compare:
+      - command-line.md
+      - comparing.md
+      - decisions.md
+  - Monitor:
       - production.md
       - monitoring.md
-      - command-line.md
+  - Scale out:
+      - distributed.md
+      - fixed-memory.md
+      - saving.md
+  - Look up:
       - migrating.md
-  - reference.md
-  - benchmarks.md
+      - reference.md
+      - benchmarks.md
   - Inside:
       - how-it-works.md
       - development.md

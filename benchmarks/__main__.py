@@ -8,6 +8,7 @@ from importlib.metadata import version
 from benchmarks import (
     bulk,
     capped,
+    chart,
     classes,
     command,
     comparing,
@@ -15,6 +16,7 @@ from benchmarks import (
     coverage,
     engines,
     events,
+    harness,
     merging,
     monitor_command,
     monitoring,
@@ -23,44 +25,52 @@ from benchmarks import (
     training,
 )
 
-WORKLOADS = {
-    workload.__name__: workload
-    for workload in (
-        bulk.bulk_auc,
-        training.read_each_batch,
-        training.small_updates,
-        events.single_events,
-        events.read_each_event,
-        events.slow_reads,
-        counts.running_counts,
-        capped.capped_speed,
-        classes.macro_auc,
-        classes.macro_f1,
-        classes.classes_other,
-        steps.counts_from_logits,
-        comparing.paired_auc,
-        comparing.interval_times,
-        monitoring.rolling,
-        monitoring.window,
-        monitoring.simulated_day,
-        monitoring.join,
-        command.report_command,
-        command.joined_report,
-        monitor_command.monitor_speed,
-        monitor_command.monitor_store,
-        bulk.bulk_other,
-        scaling.memory,
-        scaling.scaling,
-        merging.merging,
-        merging.summing,
-        engines.torch_sync,
-        engines.spark_auc,
-        engines.shipping,
-        capped.capped_errors,
-        capped.probability_errors,
-        coverage.coverage,
-    )
-}
+# These have the rows of the README's chart.
+HEADLINE = (
+    bulk.bulk_auc,
+    bulk.tiny_read,
+    capped.capped_speed,
+    training.read_each_batch,
+    training.small_updates,
+    steps.step_accuracy,
+    classes.macro_auc,
+    comparing.paired_auc,
+    command.report_parquet,
+    events.single_events,
+    counts.running_f1,
+    monitoring.rolling,
+)
+OTHERS = (
+    bulk.bulk_other,
+    steps.counts_from_logits,
+    classes.macro_f1,
+    classes.classes_other,
+    engines.torch_sync,
+    engines.spark_auc,
+    comparing.paired_capped,
+    comparing.interval_times,
+    command.report_csv,
+    command.report_memory,
+    command.joined_report,
+    events.read_each_event,
+    events.slow_reads,
+    counts.running_counts,
+    monitoring.window,
+    monitoring.simulated_day,
+    monitoring.join,
+    monitor_command.monitor_speed,
+    monitor_command.monitor_store,
+    capped.capped_memory,
+    scaling.memory,
+    scaling.scaling,
+    merging.merging,
+    merging.summing,
+    engines.shipping,
+    capped.capped_errors,
+    capped.probability_errors,
+    coverage.coverage,
+)
+WORKLOADS = {workload.__name__: workload for workload in HEADLINE + OTHERS}
 PACKAGES = (
     "numpy",
     "sortedcontainers",
@@ -84,19 +94,29 @@ def row(cells):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    names = parser.parse_args().only
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, help="run these workloads")
+    parser.add_argument("--quick", action="store_true", help="the headline rows, in fewer rounds")
+    parser.add_argument("--chart", metavar="FILE", help="draw the headline ratios there")
+    options = parser.parse_args()
+    if options.quick:
+        harness.hurry()
+    usual = HEADLINE if options.quick else HEADLINE + OTHERS
+    workloads = map(WORKLOADS.get, options.only) if options.only else usual
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(", ".join(f"{package} {version(package)}" for package in PACKAGES))
-    all_met, headings = True, None
-    for name in names:
-        for result in WORKLOADS[name]():
+    all_met, headings, headlines = True, None, []
+    for workload in workloads:
+        for result in workload():
             if headings != result.HEADINGS:
                 headings = result.HEADINGS
                 print("", row(headings), row(["---"] * len(headings)), sep="\n")
             print(row(result.cells()), flush=True)
             all_met &= result.met
+            if headline := getattr(result, "headline", None):
+                headlines.append(headline)
+                if options.chart:
+                    chart.draw(headlines, options.chart)
     raise SystemExit(0 if all_met else 1)
 
 

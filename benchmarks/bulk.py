@@ -45,21 +45,31 @@ def _race_whole_arrays(metric, y, score, weight=None, repeats=1):
     return times["streameval"], (fastest, times[fastest]), times["scikit-learn"]
 
 
+def _bulk_auc(dtype, target, headline=None):
+    ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(10**7, dtype))
+    workload = f"10M {dtype.__name__} rows, then AUC"
+    yield speedup(workload, ours, *rust, target, headline)
+    yield speedup(workload, ours, "scikit-learn", sklearn, 15, headline)
+
+
 def bulk_auc():
-    for dtype in (np.float32, np.float64):
-        ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(10**7, dtype))
-        workload = f"10M {dtype.__name__} rows, then AUC"
-        yield speedup(workload, ours, *rust, target=3)
-        yield speedup(workload, ours, "scikit-learn", sklearn, target=15)
+    yield from _bulk_auc(np.float64, 5.5, "10M rows, then AUC")
 
 
 def bulk_other():
+    yield from _bulk_auc(np.float32, 3)
     y, score = predictions(2 * 10**6)
     weight = np.random.default_rng(1).exponential(size=len(y))
     for workload, arguments in {
         "2M rows, then average precision": ("average_precision", y, score),
         "2M weighted rows, then AUC": ("roc_auc", y, score, weight),
-        "100 rows, then AUC": ("roc_auc", y[:100], score[:100], None, 200),
     }.items():
         ours, rust, _ = _race_whole_arrays(*arguments)
         yield speedup(workload, ours, *rust)
+
+
+def tiny_read():
+    ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(100), repeats=200)
+    workload = "100 rows, then AUC"
+    yield speedup(workload, ours, *rust, 0.3, workload)
+    yield speedup(workload, ours, "scikit-learn", sklearn)

@@ -56,9 +56,12 @@ def capped_speed():
             1e-3,
             steps=peer_rows / 1000,
         ),
-        target=25,
+        target=40,
+        headline="100M rows in fixed memory, then AUC",
     )
 
+
+def capped_memory():
     metrics, peak = se.BinaryMetrics(max_bins=MAX_BINS), 0
     for y_batch, score_batch in batches(BATCH, *predictions(10**7)) * 10:
         metrics.update(y_batch, score_batch)
@@ -67,7 +70,7 @@ def capped_speed():
     yield Result(workload, f"{peak / 1e6:.1f} MB", "", "", "16 MB", peak < 16e6)
 
     metrics.reset()
-    metrics.update(y[:100], score[:100])
+    metrics.update(*predictions(100, np.float32))
     yield Result("`nbytes`, 100 rows capped", f"{metrics.nbytes / 1e3:.1f} kB", "", "")
 
 

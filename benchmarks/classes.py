@@ -92,7 +92,8 @@ def macro_auc():
     )
     workload = "50,000 rows of 1,000 classes, then macro AUC"
     yield speedup(workload, ours, "torcheval", peer, target=10)
-    yield speedup(f"{workload}; ours from logits", from_logits, "torcheval", peer)
+    headline = "Macro AUC of 50,000 x 1,000 logits"
+    yield speedup(f"{workload}; ours from logits", from_logits, "torcheval", peer, 14, headline)
 
 
 def macro_f1():

@@ -87,32 +87,52 @@ def _peak_bytes(path, rows, expected):
     return peak
 
 
-def report_command():
+def _rows():
     y, score = predictions(ROWS)
-    table, expected = pa.table({"label": y, "score": score}), exact_auc(y, score)
+    return pa.table({"label": y, "score": score}), exact_auc(y, score)
+
+
+def _report(kind, target, target_for_auc=None, headline=None):
+    table, expected = _rows()
 
     def contender(name, tolerance, *arguments):
         return Contender(
             name, lambda: lambda: python(*arguments), expected, tolerance, _printed_auc
         )
 
-    for name, target in (("CSV", 2), ("Parquet", 4)):
+    with tempfile.TemporaryDirectory() as folder:
+        path = _written(Path(folder, f"rows.{kind.lower()}"), table)
+        exact = json.loads(python("-m", "streameval", "report", path, "--json"))
+        check("the command's AUC", exact["roc_auc"], expected)
+        ours, whole, auc_alone = race(
+            contender("streameval", 5e-5, "-m", "streameval", "report", path),
+            contender("pandas", 1e-9, "-c", PEER, path, "report"),
+            contender("pandas", 1e-9, "-c", PEER, path, "auc"),
+        )
+    workload, peer = f"`streameval report`, 10M rows of {kind}", "pandas and scikit-learn"
+    yield speedup(workload, ours, peer, whole, target)
+    yield speedup(workload, ours, f"{peer} (AUC alone)", auc_alone, target_for_auc, headline)
+
+
+def report_parquet():
+    yield from _report("Parquet", 4, 4, "The command, on 10M rows of Parquet")
+
+
+def report_csv():
+    yield from _report("CSV", 2)
+
+
+def report_memory():
+    table, expected = _rows()
+    for kind in ("CSV", "Parquet"):
         with tempfile.TemporaryDirectory() as folder:
-            path = _written(Path(folder, f"rows.{name.lower()}"), table)
-            exact = json.loads(python("-m", "streameval", "report", path, "--json"))
-            check("the command's AUC", exact["roc_auc"], expected)
-            ours, whole, auc_alone = race(
-                contender("streameval", 5e-5, "-m", "streameval", "report", path),
-                contender("pandas", 1e-9, "-c", PEER, path, "report"),
-                contender("pandas", 1e-9, "-c", PEER, path, "auc"),
+            path = Path(folder, f"rows.{kind.lower()}")
+            small, large = (
+                _peak_bytes(_written(path, table, copies), copies * ROWS, expected)
+                for copies in (1, 3)
             )
-            workload = f"`streameval report`, 10M rows of {name}"
-            yield speedup(workload, ours, "pandas and scikit-learn", whole, target)
-            yield speedup(workload, ours, "the same, for AUC alone,", auc_alone)
-            small = _peak_bytes(path, ROWS, expected)
-            large = _peak_bytes(_written(path, table, copies=3), 3 * ROWS, expected)
         yield Result(
-            f"`streameval report --max-bins 65536`, peak memory, 10M then 30M rows of {name}",
+            f"`streameval report --max-bins 65536`, peak memory, 10M then 30M rows of {kind}",
             f"{small / 1e6:.0f} MB, then {large / 1e6:.0f} MB",
             "",
             "",

@@ -64,10 +64,12 @@ def paired_auc():
         Contender("SciPy", lambda: lambda: _batch_delong(*columns), expected),
     )
     workload = "10M rows of two models, then the AUC's difference"
-    yield speedup(workload, exact, "DeLong on `rankdata`", peer, target=2)
+    yield speedup(workload, exact, "DeLong on `rankdata`", peer, 2, "Paired test of 10M rows")
     yield speedup("the same, ours capped", capped, "DeLong on `rankdata`", peer)
 
-    peaks = []
+
+def paired_capped():
+    steps, peaks = batches(8192, *_two_models(ROWS, 0.5)), []
     for stream in (steps[: len(steps) // 2], steps * 3):
         tracemalloc.start()
         _half_width(_fed(stream, CAP))

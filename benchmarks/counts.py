@@ -50,7 +50,7 @@ def _contender(name, build, read, columns, expected, weight):
     return Contender(name, prepare, expected, 1e-9, steps=STEPS)
 
 
-def _duel(workload, template, is_rolling, target=None, weight=None):
+def _duel(workload, template, is_rolling, target=None, weight=None, headline=None):
     """river gets the predicted labels, worked out off the clock. We compare each score."""
     if isinstance(template, se.BinaryMetrics):
         y, output = predictions(HELD + STEPS)
@@ -69,13 +69,20 @@ def _duel(workload, template, is_rolling, target=None, weight=None):
         _contender("streameval", template.empty, read, (y, output), expected, weight),
         _contender(name, peer, _read_river, (y, predicted), expected, weight),
         target,
+        headline,
     )
+
+
+def running_f1():
+    workload, headline = "`f1` after each event, exact", "F1 after each event"
+    yield _duel(workload, se.BinaryMetrics(), False, 0.33, headline=headline)
 
 
 def running_counts():
     f1, macro = "`f1` after each event", "`macro.f1` of 10 {} classes after each event"
     for is_rolling, target in ((False, 0.33), (True, 0.5)):
-        yield _duel(f"{f1}, exact", se.BinaryMetrics(), is_rolling, target)
+        if is_rolling:
+            yield _duel(f"{f1}, exact", se.BinaryMetrics(), is_rolling, target)
         yield _duel(f"{f1}, capped", se.BinaryMetrics(max_bins=65536), is_rolling, target)
         yield _duel(f"{f1}, weighted", se.BinaryMetrics(), is_rolling, weight=0.3)
         yield _duel(macro.format("declared"), se.ConfusionMatrix(10), is_rolling, 1)

@@ -1,7 +1,6 @@
 """Several workers: `sync` beside torchmetrics, Spark beside MLlib, and the bytes that travel."""
 
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -21,6 +20,7 @@ from benchmarks.harness import (
     MAX_ROUNDS,
     Contender,
     Result,
+    Seconds,
     batches,
     check,
     duration,
@@ -61,7 +61,7 @@ def _time_rank(rank, store, results):
             own_times.append(time.perf_counter() - start)
             check(repr(metric), answer, expected, tolerance)
     if rank == 0:
-        results.put(list(map(statistics.median, times)))
+        results.put(times)
     dist.destroy_process_group()
 
 
@@ -78,7 +78,7 @@ def torch_sync():
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store").as_uri()
         torch.multiprocessing.spawn(_time_rank, (store, results), nprocs=RANKS)
-    exact, capped, peer = results.get()
+    exact, capped, peer = map(Seconds, results.get())
     workload = "`sync` of 1M rows on each of 2 ranks, then AUC"
     yield speedup(workload, exact, "torchmetrics", peer, target=5)
     yield speedup(f"{workload}; ours capped", capped, "torchmetrics", peer)

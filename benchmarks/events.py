@@ -40,8 +40,8 @@ def single_events():
     rolling = contender(
         "river `RollingROCAUC`", lambda: RollingROCAUC(steps), RollingROCAUC.get, 1e-6
     )
-    yield duel("single events", ours, estimate, target=5)
-    yield duel("single events", ours, rolling)
+    yield duel("single events", ours, estimate, target=5, headline="Single events")
+    yield duel("single events", ours, rolling, headline="Single events")
 
 
 def _read_each_event(held, our_steps, peer_steps, target=None):

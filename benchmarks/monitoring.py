@@ -71,6 +71,7 @@ def _rolling(size, our_steps, peer_steps, target=None, weight=None):
         contender("streameval", ours, our_steps, 1e-12),
         contender("river `RollingROCAUC`", peer, peer_steps, 1e-6),
         target,
+        None if weight else f"AUC after each event, window of {size:,}",
     )
 
 

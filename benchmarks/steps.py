@@ -53,7 +53,7 @@ def _counts(classes, **settings):
     return partial(se.MulticlassMetrics, classes, logits=True, ranking=False, **settings)
 
 
-def _accuracy(steps, target, where=""):
+def _accuracy(steps, target, where="", headline=None):
     (rows, classes), expected = steps[0][1].shape, _top(steps, 1)
     peers = {
         "torchmetrics": partial(MulticlassAccuracy, classes, average="micro", validate_args=False),
@@ -66,22 +66,29 @@ def _accuracy(steps, target, where=""):
     )
     seconds, name = min(zip(theirs, peers, strict=True))
     workload = f"counts from {rows} x {classes:,} logits{where}, per step"
-    yield speedup(workload, ours, name, seconds, target)
+    yield speedup(workload, ours, name, seconds, target, headline)
     if target:
         yield speedup("the same, ours in a `DeviceMetrics` on the CPU", on_device, name, seconds)
 
 
+def _cached_steps():
+    """Logits that the model has just written are still in the processor's cache."""
+    return _steps((256, 1000), 1, 400)
+
+
+def step_accuracy():
+    yield from _accuracy(_cached_steps(), 3, " in the cache", "Accuracy from 256 x 1,000 logits")
+
+
 def counts_from_logits():
     yield from _accuracy(_steps((256, 1000), 20, 20), None, " in main memory")
-    # Logits that the model has just written are still in the processor's cache.
-    steps = _steps((256, 1000), 1, 400)
-    yield from _accuracy(steps, 3, " in the cache")
+    steps = _cached_steps()
     both = [torcheval.MulticlassAccuracy, partial(torcheval.MulticlassAccuracy, k=5)]
     ours, peer = race(
         _ours(_counts(1000, top_k=[5]), steps, lambda r: r.top_k_accuracy[5], _top(steps, 5)),
         _peer("torcheval", both, steps, _top(steps, 5)),
     )
-    yield speedup("the same with top-1 and top-5", ours, "torcheval", peer, target=1)
+    yield speedup("top-1 and top-5 from those in the cache", ours, "torcheval", peer, target=1)
 
     steps, vocabulary = _steps((128, 50_257), 10, 3), _counts(50_257)()
     yield from _accuracy(steps, target=1.2)

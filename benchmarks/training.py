@@ -48,6 +48,7 @@ def read_each_batch():
         Contender("streameval", ours, expected(our_steps), steps=our_steps),
         Contender("torcheval", peer, expected(peer_steps), TORCHEVAL_TOLERANCE, steps=peer_steps),
         target=200,
+        headline="AUC after each batch, 1M rows held",
     )
 
 
@@ -76,5 +77,6 @@ def small_updates():
         Contender(
             "torcheval", lambda: peer, expected, TORCHEVAL_TOLERANCE, BinaryAUROC.compute, steps
         ),
-        target=1,
+        target=1.5,
+        headline="An update with 32-row tensors",
     )

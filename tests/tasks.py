@@ -69,7 +69,7 @@ def in_one_process(template, columns, rows=slice(None)):
     return accumulator
 
 
-def run_documented(heading, file="distributed.md", **names):
+def run_documented(heading, file, **names):
     """Runs the first code block under that heading of the manual, and gives its variables."""
     page = (ROOT / "docs" / file).read_text(encoding="utf-8")
     exec(re.search(rf"## {heading}\n.*?```python\n(.*?)```", page, re.DOTALL)[1], names)

@@ -125,7 +125,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
                 scores = log_odds(scores, predicted)
             if ignored is not None:
                 scores, truth = np.delete(scores, ignored, axis=1), truth - (truth > ignored)
-            block = Block.of(scores, truth, weights)
+            block = Block.of(scores, truth, weights, is_own=self.logits)
             if not self.logits:
                 is_off_scale = self.leaves_scale(is_off_scale, block.scores)
             columns = columns.with_block(block, self.threshold if self._counts_columns else None)

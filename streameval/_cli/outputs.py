@@ -11,10 +11,10 @@ import click
 
 from streameval._accumulators.loading import load
 from streameval._cli.notes import Source, lookalike_notes
-from streameval._cli.pages import pages_of
 from streameval._cli.periods import period_pages, period_values, periods_of
 from streameval._cli.problems import InputError, Trouble, path_text, tell
 from streameval._cli.requirements import Requirement
+from streameval._cli.summaries import pages_of
 from streameval._cli.tidy import tidy_table
 from streameval._monitoring.status import Status, require_reference
 from streameval._reports.table import all_values, fit_for_json

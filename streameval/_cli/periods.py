@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from streameval._cli.pages import is_weighted, main_cells, main_headings, main_intervals
 from streameval._cli.problems import InputError, Trouble
+from streameval._cli.summaries import is_weighted, main_cells, main_headings, main_intervals
 from streameval._inputs.times import LONGEST, SECOND, format_time, to_seconds
 from streameval._monitoring.time_window import MAX_PANES, TimeWindow
 from streameval._reports.layout import Page, format_name

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streameval._cli.pages import main_intervals
+from streameval._cli.summaries import main_intervals
 from streameval._reports.sliced import SlicedReport
 from streameval._reports.table import all_values, flat_values, key_of
 

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streameval._state.sorting import Indices
+from streameval._state.threads import map_threaded
 
 # This many logits stay in the processor's cache through all the steps to their log-odds.
-CACHED_LOGITS = 1 << 15
+CACHED_LOGITS = 1 << 16
+_ROWS_PER_LOGIT = 5  # A logit is as much work for a thread as this many rows of a plain pass.
 
 
 def pick(scores: NDArray[Any], columns: Indices) -> NDArray[Any]:
@@ -67,18 +69,23 @@ def log_odds(logits: NDArray[np.floating[Any]], predicted: Indices) -> NDArray[n
     A class's value depends only on its gaps to the others in its row: not on their order,
     the batch or the memory layout. So what ties in exact arithmetic also ties here.
     """
-    odds, step = np.empty(logits.shape), max(1, CACHED_LOGITS // logits.shape[1])
-    for start in range(0, len(logits), step):
+    # They are kept column by column, and turning a stretch round costs least while it is cached.
+    odds, step = np.empty(logits.shape, order="F"), max(1, CACHED_LOGITS // logits.shape[1])
+
+    def fill(start: int) -> None:
         rows = slice(start, start + step)
-        _fill_log_odds(logits[rows], predicted[rows], odds[rows])
+        limit = sys.float_info.max
+        odds[rows] = _log_odds(logits[rows], predicted[rows]).clip(-limit, limit)
+
+    map_threaded(fill, range(0, len(logits), step), _ROWS_PER_LOGIT * logits.size)
     return odds
 
 
-def _fill_log_odds(logits: NDArray[Any], predicted: Indices, odds: NDArray[np.float64]) -> None:
+def _log_odds(logits: NDArray[Any], predicted: Indices) -> NDArray[np.float64]:
     rivals = np.array(logits, np.float64, order="C")
     best = pick(rivals, predicted)[:, None]
     with np.errstate(all="ignore"):
-        np.subtract(rivals, best, out=odds)
+        odds: NDArray[np.float64] = rivals - best
         is_best = odds == 0
         # Scaled by the runner-up and not by the best, its rivals' sum cannot underflow.
         rivals[np.arange(len(rivals)), predicted] = -np.inf
@@ -90,7 +97,7 @@ def _fill_log_odds(logits: NDArray[Any], predicted: Indices, odds: NDArray[np.fl
         rivals *= np.exp(second - best)
         odds -= np.log1p(rivals, out=rivals)
         np.copyto(odds, (best - second) - np.log(total), where=is_best)
-    odds.clip(-sys.float_info.max, sys.float_info.max, out=odds)
+    return odds
 
 
 def _sum_in_any_order(shares: NDArray[np.float64]) -> NDArray[np.float64]:

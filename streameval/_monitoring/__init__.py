@@ -1,1 +1,1 @@
-"""Windows, slices and the label join, wrapped round any accumulator."""
+"""Models in pairs, slices, windows and the label join, wrapped round any accumulator."""

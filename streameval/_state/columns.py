@@ -24,6 +24,7 @@ SLAB_SCORES = 1 << 18
 FEWEST_SLAB_ROWS = 64
 SHORT_BLOCK = 64
 SAMPLED_COLUMNS = 8
+_FEW_OTHERS = 16
 
 # A score's mark says whether its row belongs to the score's column.
 NEGATIVE, POSITIVE, IGNORED = 0, 1, 2
@@ -40,9 +41,12 @@ class Block(NamedTuple):
     weights: Weights
 
     @classmethod
-    def of(cls, scores: Scores, truth: NDArray[Any], weights: Weights) -> "Block":
-        """Copies arrays that have their rows along the first axis."""
-        return cls(scores.T.copy(), truth.T.copy(), None if weights is None else weights.copy())
+    def of(
+        cls, scores: Scores, truth: NDArray[Any], weights: Weights, is_own: bool = False
+    ) -> "Block":
+        """Copies arrays that have their rows along the first axis. It may keep its own scores."""
+        turned = np.array(scores.T, order="C", copy=None if is_own else True)
+        return cls(turned, truth.T.copy(), None if weights is None else weights.copy())
 
     @property
     def rows(self) -> int:
@@ -50,7 +54,9 @@ class Block(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(map(sys.getsizeof, (self, *self)))
+        # An array that is a view does not count its data.
+        viewed = 0 if self.scores.flags.owndata else self.scores.nbytes
+        return viewed + sum(map(sys.getsizeof, (self, *self)))
 
 
 class ColumnCounts(NamedTuple):
@@ -227,20 +233,25 @@ def _with_column(
     weights: Weights,
     max_bins: int | None,
 ) -> Histogram:
-    runs: list[list[Run]] = []
-    rows = 0
-    for mark in (POSITIVE, NEGATIVE):
-        is_member = marks == mark
-        count = int(np.count_nonzero(is_member))
-        # A mask is quicker than indices only if it has long stretches of one value.
-        is_lopsided = 16 * min(count, len(marks) - count) < len(marks)
-        members = is_member if is_lopsided else is_member.nonzero()[0]
-        own = scores[members]
-        own_weights = None if weights is None else unless_all_one(weights[members])
-        if own_weights is None:
-            own.sort()
-            runs.append([unweighted_run(own)] if count else [])
-        else:
-            runs.append([weighted_run(own, own_weights)])
-        rows += count
+    """The scores are its own to reorder."""
+    positives, others = (marks == POSITIVE).nonzero()[0], (marks != NEGATIVE).nonzero()[0]
+    runs, count = [_run_of(scores, positives, weights)], len(scores) - len(others)
+    if weights is None and _FEW_OTHERS * len(others) < len(scores):
+        # Sorting the few other rows to the end is quicker than picking out all the rest.
+        scores[others] = np.inf
+        scores.sort()
+        runs.append([unweighted_run(scores[:count].copy())])  # A view would hold the whole slab.
+    else:
+        runs.append(_run_of(scores, (marks == NEGATIVE).nonzero()[0], weights))
+    rows = len(positives) + count
     return histogram.with_runs(runs[0], runs[1], rows, max_bins) if rows else histogram
+
+
+def _run_of(scores: Scores, members: NDArray[np.intp], weights: Weights) -> list[Run]:
+    """Those rows as one run, or as none if there are none."""
+    own = scores[members]
+    own_weights = None if weights is None else unless_all_one(weights[members])
+    if own_weights is not None:
+        return [weighted_run(own, own_weights)]
+    own.sort()
+    return [unweighted_run(own)] if len(own) else []

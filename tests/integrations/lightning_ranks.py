@@ -24,7 +24,7 @@ ROWS, FEW_ROWS = TensorDataset(X, Y), TensorDataset(X[:33], Y[:33])
 KEYS = "n", "accuracy", "macro/roc_auc"
 
 
-class Counted(run_documented("Lightning")["Classifier"]):
+class Counted(run_documented("Lightning", "training.md")["Classifier"]):
     """The manual's module, which also logs `n`. It never learns, so its results can be known."""
 
     def __init__(self):

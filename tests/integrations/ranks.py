@@ -78,7 +78,9 @@ def no_row_is_repeated(rank):
 
 def the_manual(rank):
     rows = [(torch.eye(10)[digit], digit) for digit in range(7)]
-    report = run_documented("PyTorch", model=torch.nn.Identity(), dataset=rows)["report"]
+    report = run_documented("PyTorch", "training.md", model=torch.nn.Identity(), dataset=rows)[
+        "report"
+    ]
     assert (report.n, report.macro.roc_auc) == (7, 1)
 
 

@@ -115,7 +115,9 @@ def test_bad_calls_are_named(evaluate, frame, changes, error, message):
 
 
 def test_the_manual(frame):
-    report = run_documented("Dask", frame=frame.rename(columns={"cat": "score"}))["report"]
+    report = run_documented("Dask", "distributed.md", frame=frame.rename(columns={"cat": "score"}))[
+        "report"
+    ]
     assert report.roc_auc == in_one_process(se.BinaryMetrics(), BINARY).compute().roc_auc
 
 

@@ -119,7 +119,9 @@ def test_the_manual(need, frame):
     vectors = need("pyspark.ml.functions").array_to_vector(
         need("pyspark.sql.functions").expr("array(1 - cat, cat)")
     )
-    report = run_documented("Spark", predictions=frame.withColumn("probability", vectors))["report"]
+    report = run_documented(
+        "Spark", "distributed.md", predictions=frame.withColumn("probability", vectors)
+    )["report"]
     expected = in_one_process(se.BinaryMetrics(), BINARY).compute()
     np.testing.assert_equal(report.roc_curve(), expected.roc_curve())
 

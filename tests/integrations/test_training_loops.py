@@ -73,7 +73,7 @@ def test_the_hugging_face_trainer(need, tmp_path, gives_a_tuple):
         transformers.TrainingArguments(
             tmp_path, batch_eval_metrics=True, use_cpu=True, report_to=[]
         ),
-        compute_metrics=run_documented("Hugging Face `Trainer`", se=se, model=model)[
+        compute_metrics=run_documented("Hugging Face `Trainer`", "training.md", se=se, model=model)[
             "compute_metrics"
         ],
     ).evaluate(

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streameval._cli.page.subject import Subject
-from streameval._cli.pages import main_cells, main_headings, pages_of
 from streameval._cli.periods import period_pages, periods_of
+from streameval._cli.summaries import main_cells, main_headings, pages_of
 from streameval._metrics.averages import supports
 from streameval._reports.layout import Page, format_mass, format_name, format_share
 from streameval._reports.sliced import SlicedReport
