@@ -21,7 +21,7 @@ def streamed(stream, metric="roc_auc"):
 
 
 def _race_whole_arrays(metric, y, score, weight=None, repeats=1):
-    """Our time, the name and time of the faster Rust peer, and scikit-learn's time."""
+    """Each library's time, by its name."""
     oracle = {"roc_auc": roc_auc_score, "average_precision": average_precision_score}[metric]
     expected = oracle(y, score.astype(np.float64), sample_weight=weight)
     stream = batches(BATCH, y, score, *([] if weight is None else [weight]))
@@ -40,16 +40,20 @@ def _race_whole_arrays(metric, y, score, weight=None, repeats=1):
         tolerance = 1e-10 if name == "streameval" else 1e-6
         return Contender(name, lambda: repeated, expected, tolerance, steps=repeats)
 
-    times = dict(zip(jobs, race(*map(contender, jobs, jobs.values())), strict=True))
-    fastest = min("rapidstats", "scors", key=times.get)
-    return times["streameval"], (fastest, times[fastest]), times["scikit-learn"]
+    return dict(zip(jobs, race(*map(contender, jobs, jobs.values())), strict=True))
+
+
+def _against_rust(workload, times, target=None, headline=None):
+    """Against whichever of the two Rust libraries was faster."""
+    peer = min("rapidstats", "scors", key=times.get)
+    return speedup(workload, times["streameval"], peer, times[peer], target, headline)
 
 
 def _bulk_auc(dtype, target, headline=None):
-    ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(10**7, dtype))
+    times = _race_whole_arrays("roc_auc", *predictions(10**7, dtype))
     workload = f"10M {dtype.__name__} rows, then AUC"
-    yield speedup(workload, ours, *rust, target, headline)
-    yield speedup(workload, ours, "scikit-learn", sklearn, 15, headline)
+    for peer, wanted in {"rapidstats": target, "scors": 3, "scikit-learn": 15}.items():
+        yield speedup(workload, times["streameval"], peer, times[peer], wanted, headline)
 
 
 def bulk_auc():
@@ -64,12 +68,11 @@ def bulk_other():
         "2M rows, then average precision": ("average_precision", y, score),
         "2M weighted rows, then AUC": ("roc_auc", y, score, weight),
     }.items():
-        ours, rust, _ = _race_whole_arrays(*arguments)
-        yield speedup(workload, ours, *rust)
+        yield _against_rust(workload, _race_whole_arrays(*arguments))
 
 
 def tiny_read():
-    ours, rust, sklearn = _race_whole_arrays("roc_auc", *predictions(100), repeats=200)
+    times = _race_whole_arrays("roc_auc", *predictions(100), repeats=200)
     workload = "100 rows, then AUC"
-    yield speedup(workload, ours, *rust, 0.3, workload)
-    yield speedup(workload, ours, "scikit-learn", sklearn)
+    yield _against_rust(workload, times, 0.3, workload)
+    yield speedup(workload, times["streameval"], "scikit-learn", times["scikit-learn"])

@@ -105,7 +105,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         if len(scores) == 1:
             return self.check_plain(labels[0], scores[0], None, NO_KEYWORDS, known)
         try:
-            is_positive = bytes(itemgetter(*labels)(self._sides[known.negative]))
+            is_positive = bytearray(itemgetter(*labels)(self._sides[known.negative]))
         except (KeyError, TypeError):
             return None
         return new_tuple(PackedRows, (is_positive, pack_scores(scores)))

@@ -56,8 +56,9 @@ class Head:
 
     def copy(self) -> "Head":
         twin = object.__new__(Head)
-        for name in self.__slots__:
-            setattr(twin, name, getattr(self, name))
+        twin.aggregator, twin.known, twin.memo = self.aggregator, self.known, self.memo
+        twin.room, twin.spare_bytes = self.room, self.spare_bytes
+        twin.most_chunks, twin.merge_room = self.most_chunks, self.merge_room
         return twin
 
 
@@ -165,10 +166,12 @@ class RowBuffer:
 
 
 def _with_chunks(aggregator: Aggregator[Any], state: Any, chunks: Sequence[Any]) -> Any:
+    if not chunks:
+        return state
     kinds = set(map(type, chunks))
     if kinds == {tuple} and len(chunks) <= FEW_EVENTS:
         return aggregator.add_events(state, chunks)
-    if chunks and _Merge not in kinds:
+    if _Merge not in kinds:
         return aggregator.add(state, join_rows(chunks))
     for are_merges, group in groupby(chunks, lambda chunk: type(chunk) is _Merge):
         run = list(group)

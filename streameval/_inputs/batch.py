@@ -3,8 +3,8 @@
 import operator
 import struct
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, reduce
 from itertools import accumulate, count, groupby, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -162,7 +162,7 @@ class Batch(NamedTuple):
 class PackedRows(NamedTuple):
     """A few unweighted rows of a binary task. Bytes cost less to make and to join than arrays."""
 
-    is_positive: bytes
+    is_positive: bytearray
     scores: bytes
 
     @property
@@ -194,7 +194,12 @@ def fields_of(events: Iterable[tuple[Any, ...]], width: int) -> list[list[Any]]:
 
 
 def pack_scores(scores: Sequence[float]) -> bytes:
-    return struct.pack(f"{len(scores)}d", *scores)
+    return _packer(len(scores))(*scores)
+
+
+@lru_cache(maxsize=128)
+def _packer(scores: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{scores}d").pack
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:
