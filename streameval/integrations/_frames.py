@@ -89,4 +89,5 @@ class Evaluation(Generic[Filled]):
     def _call(update: Callable[..., object], arguments: dict[str, Any]) -> None:
         """These two go by position, since `ConfusionMatrix` calls its second `pred`."""
         keywords = dict(arguments)
-        update(*(keywords.pop(name) for name in ("y", "score") if name in arguments), **keywords)
+        by_position = [keywords.pop(name) for name in ("y", "score") if name in arguments]
+        update(*by_position, **keywords)
