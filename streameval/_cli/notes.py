@@ -41,6 +41,8 @@ def source_of(paths: Sequence[str], task: Task | None = None) -> Source:
 def status_notes(status: Status) -> list[str]:
     notes = [] if status.window is None else [window_note(status.window, status.now)]
     notes += [] if status.stats is None else [join_note(status.stats)]
+    if status.has_default_label:
+        notes[-1] += " The expired ones count with the default label."
     values = {key: format_share(value) for key, value in status.scopes[0].values().items()}
     if (unlabelled := status.scopes[0].unlabelled) is not None:
         notes.append(

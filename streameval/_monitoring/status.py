@@ -79,6 +79,7 @@ class Status:
     def __init__(self, accumulator: Any, now: int | None, reference: Any = None) -> None:
         self.reference = reference
         self.stats: JoinStats | None = None
+        self.has_default_label = False
         self.unlabelled: Any = None
         self.unlabelled_source: Any = None  # This is the accumulator behind that report.
         self.arrivals: Arrivals | None = None
@@ -90,6 +91,7 @@ class Status:
                 self.fed, unlabelled, arrivals = (
                     part and part.copy() for part in accumulator._parts
                 )
+            self.has_default_label = accumulator._codec.rules.default_label is not None
             self.unlabelled_source = unlabelled
             self.unlabelled = unlabelled and _report_at(unlabelled, now)
         elif isinstance(accumulator, TimeWindow):

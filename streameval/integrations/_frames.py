@@ -32,9 +32,8 @@ class Evaluation(Generic[Filled]):
             if source is not None or argument == "score"
         }
         if (y is None) == template._codec.task.takes_labels:
-            raise TypeError(
-                "y= names the labels: a ScoreDistribution takes none, and all else does."
-            )
+            remedy = "name the column of labels" if y is None else "this template takes no labels"
+            raise TypeError(f"y is {shown(y)}: {remedy}.")
         try:
             self._call(inspect.signature(self.template.update).bind, self._sources)  # type: ignore[attr-defined]
         except TypeError as error:

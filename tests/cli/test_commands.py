@@ -1,7 +1,7 @@
 """`report` and `merge`: their options and outputs, against the library."""
 
+import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import streameval as se
+from tests.cli.conftest import posix_only
 from tests.streams import close, report_of, updated
 from tests.tasks import NAMES, ROOT, TABLE, TASKS, in_one_process
 
@@ -197,14 +198,22 @@ def test_without_the_extra_it_says_what_to_install():
     assert (done.returncode, 'pip install ".[cli]"' in done.stderr) == (2, True)
 
 
-def test_the_manual(run):
-    shutil.copytree(ROOT / "examples" / "data", "examples/data")
-    manual = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
-    block = re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1].replace("\\\n", "")
-    commands = [
-        shlex.split(line)[1:] for line in block.splitlines() if line.startswith("streameval")
-    ]
-    assert [run(*command).status for command in commands] == [0, 0]
+@posix_only
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("command-line.md", r"roc_auc +0\.9846"),
+        ("comparing.md", "the model is ahead of the baseline"),
+        ("production.md", r"(?s)Brazil +\d+ +0\.[56].*expired ones count with the default label"),
+    ],
+)
+def test_the_first_commands_of_each_page_of_the_manual(run, page, printed):
+    shutil.copytree(ROOT / "examples", "examples")
+    manual = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    block = re.search(r"```sh\n(?:pip install.*?\n)?(.*?)```", manual, re.DOTALL)[1]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    output = subprocess.check_output(["sh", "-ec", block], env=os.environ | {"PATH": path})
+    assert re.search(printed, output.decode())
 
 
 def test_probabilities_given_as_logits_are_told_in_the_commands_terms(report):

@@ -130,5 +130,7 @@ def test_scores_without_labels(need):
     evaluate, template = need("streameval.integrations.dask").evaluate, se.ScoreDistribution()
     with need("dask").config.set(scheduler="synchronous"):
         assert evaluate(frame, se.Sliced(template), score="p", key="k").compute()[1].mean == 0.5
-    with pytest.raises(TypeError, match="y= names the labels"):
+    with pytest.raises(TypeError, match="y is None: name the column"):
         evaluate(frame, se.BinaryMetrics(), score="p")
+    with pytest.raises(TypeError, match="y is 'k': this template takes no labels"):
+        evaluate(frame, template, y="k", score="p")
