@@ -1,4 +1,4 @@
-"""Draws the README's picture from simulated models: `python examples/gallery.py gallery.png`."""
+"""Draws the manual's plots from simulated models: `python examples/gallery.py gallery.png`."""
 
 import sys
 
