@@ -29,7 +29,7 @@ def draw(headlines, path):
         axes.text(0, at - 0.04, f"against {peer}", va="top", color="0.35", size=8, **beside)
     lowest = min(0.5, *(headline.ratio.low for headline in ordered))
     highest = max(2, *(headline.ratio.high for headline in ordered))
-    axes.set(xscale="log", xlim=(lowest / 2.2, 2.2 * highest), ylim=(-0.6, len(ordered) - 0.4))
+    axes.set(xscale="log", xlim=(lowest / 4, 3 * highest), ylim=(-0.6, len(ordered) - 0.4))
     axes.set(yticks=[], xlabel="streameval's speed over the peer's: median and range of the rounds")
     axes.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
     axes.axvline(1, color="black", linewidth=0.8)

@@ -76,7 +76,9 @@ def paired_capped():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     sizes = ", then ".join(f"{peak / 1e6:.0f} MB" for peak in peaks)
-    yield Result("peak memory of that, 5M then 30M rows", sizes, "", "", "64 MB", max(peaks) < 64e6)
+    yield Result(
+        "peak memory of a capped pair, 5M then 30M rows", sizes, "", "", "64 MB", max(peaks) < 64e6
+    )
 
     for name, noise in (("similar", 0.5), ("almost identical", 0.02)):
         few = [_two_models(200_000, noise)]
