@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streameval._accumulators import aggregator, buffer, confusion
+from streameval._accumulators import aggregator, binary, buffer, confusion
 from streameval._metrics import averages, within_rows
 from streameval._monitoring import sliced, wrapper
 from streameval._state import (
@@ -37,6 +37,7 @@ settings.load_profile("quick")
 TINY_LIMITS = [
     (aggregator.Aggregator, "waiting_bytes", 2000),
     (averages, "FEW_CLASSES", 1),
+    (binary, "MOST_WAITING_BYTES", 2000),
     (binned, "JOIN_BINS", 5),
     (buffer, "FEW_EVENTS", 2),
     (buffer, "MOST_CHUNKS", 3),

@@ -120,10 +120,10 @@ def report_of(y, score, sample_weight=None, **settings):
 
 
 def close(values):
-    """Zero must be exact, but for `gini`, where it is an AUC of 0.5 that weights can round."""
+    """Zero must be exact, but for `gini` and differences: weights round what they subtract."""
     return {
         key: pytest.approx(value, abs=1e-12)
-        if "gini" in key and value is not None
+        if ("gini" in key or "difference/" in key) and value is not None
         else value and pytest.approx(value, rel=1e-12)
         for key, value in values.items()
     }

@@ -36,6 +36,8 @@ from streameval._state.sorting import narrowed
 
 # These bits of a float64 are all 0 if it came from a float32.
 _LOW_BITS = (1 << 29) - 1
+# With this room, batches of thousands of rows share one `add`, and still fit the processor's cache.
+MOST_WAITING_BYTES = 1 << 19
 
 
 class BinaryTask(ScoredTask[BinaryState]):
@@ -51,6 +53,9 @@ class BinaryTask(ScoredTask[BinaryState]):
         self.plain_row = self._positive, 0.5
         self._sides = _Sides({None: {self._positive: True}})
         self._sorter = ScoreSorter(self.max_bins)
+        if self.ranking:  # A small cap asks for little memory, and so gets less room.
+            room = min(MOST_WAITING_BYTES, 8 * (self.max_bins or MOST_WAITING_BYTES))
+            self.waiting_bytes = max(self.waiting_bytes, room)
         self.view: Any = BinaryReport if self.ranking else BinaryCountsReport
         no_scores = Lazy.of(self._sorter, ExactHistogram()) if self.ranking else Discarded()
         self._empty = BinaryState(0, Confusion(), False, no_scores)

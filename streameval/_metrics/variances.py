@@ -30,13 +30,13 @@ class Influences(NamedTuple):
     positives: Floats
     negatives: Floats
 
+    @classmethod
+    def joined(cls, parts: Iterator["Influences"]) -> "Influences":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-def auc_influences(table: ScoreTable, auc: float) -> Influences:
-    return Influences(*map(np.concatenate, zip(*_placements(table, auc), strict=True)))
 
-
-def _placements(table: ScoreTable, auc: float) -> Iterator[Influences]:
-    """DeLong's, stretch by stretch: the share of a row's pairs in the right order, less the AUC."""
+def auc_influences(table: ScoreTable, auc: float) -> Iterator[Influences]:
+    """DeLong's: the share of a row's pairs in the right order, less the AUC."""
 
     def shares_below(rivals: Masses) -> Iterator[Floats]:
         total, passed = rivals.sum(), 0.0
@@ -53,36 +53,40 @@ def _placements(table: ScoreTable, auc: float) -> Iterator[Influences]:
         yield Influences(np.subtract(wins, auc, out=wins), np.subtract(1 - auc, losses, out=losses))
 
 
-def auc_variance(table: ScoreTable, auc: float) -> float:
-    """As `ranking_variance`, but it never holds more influences than fit the processor's cache."""
+def average_precision_influences(table: ScoreTable, mean: float) -> Iterator[Influences]:
+    """A row moves the precision of every positive at or below it. A positive also adds its own."""
+    parts = [ScoreTable(*(column[at] for column in table)) for at in stretches(len(table.scores))]
+    # These are summed from the top, since a difference of sums would lose a small weight there.
+    from_top = np.cumsum(
+        [(0, 0), *((p.positives.sum(), p.negatives.sum()) for p in parts[::-1])], 0
+    )
+    positives, negatives = from_top[-1]
+    reached_below = lowered_below = 0.0
+    for part, above in zip(parts, from_top[-2::-1], strict=True):
+        tp, fp = map(np.add, sweep(part), above)
+        precision = precisions(tp, fp)[::-1]
+        with np.errstate(all="ignore"):
+            reach = part.positives / (tp + fp)[::-1]
+            reached = reach.cumsum() + reached_below
+            lowered = (reach * precision).cumsum() + lowered_below
+            reached_below, lowered_below = reached[-1], lowered[-1]
+            of_negatives = lowered * -np.divide(negatives, positives)
+        yield Influences(reached - lowered + (precision - mean), of_negatives)
+
+
+def ranking_variance(table: ScoreTable, influences: Iterator[Influences]) -> float:
+    """It takes the influences stretch by stretch, so that they stay in the processor's cache."""
     totals = [masses.sum().item() for masses in table[2:]]
     if min(totals) <= 1:
         return math.nan
     variance = 0.0
     with np.errstate(under="ignore"):
-        for stretch, both in zip(
-            stretches(len(table.scores)), _placements(table, auc), strict=True
-        ):
+        for stretch, both in zip(stretches(len(table.scores)), influences, strict=True):
             for own, masses, total in zip(both, table[2:], totals, strict=True):
                 own *= own
                 own *= masses[stretch] / total
                 variance += float(own.sum()) / (total - 1)
     return variance
-
-
-def average_precision_influences(table: ScoreTable, mean: float) -> Influences:
-    """A row moves the precision of every positive at or below it. A positive also adds its own."""
-    tp, fp = sweep(table)
-    precision, positives, negatives = precisions(tp, fp)[::-1], tp.item(-1), fp.item(-1)
-    with np.errstate(all="ignore"):
-        reach = table.positives / (tp + fp)[::-1]
-        lowered = (reach * precision).cumsum()
-        raised = reach.cumsum() - lowered
-        return Influences(raised + (precision - mean), lowered * -np.divide(negatives, positives))
-
-
-def ranking_variance(table: ScoreTable, influences: Influences) -> float:
-    return sum(map(_variance_of_mean, influences, table[2:]))
 
 
 def paired_ranking_variance(
@@ -134,8 +138,10 @@ def resampled(table: ScoreTable, metric: Callable[[ScoreTable], float]) -> tuple
     fixed, so one table always gives one answer.
     """
     with np.errstate(under="ignore"):
-        passed = (table.positives / table.positives.sum()).cumsum()
-        passed += (table.negatives / table.negatives.sum()).cumsum()
+        passed, totals = np.empty(len(table.scores)), [side.sum() for side in table[2:]]
+        for at in stretches(len(passed)):
+            passed[at] = table.positives[at] / totals[0] + table.negatives[at] / totals[1]
+        passed.cumsum(out=passed)
         starts = np.unique(passed.searchsorted(np.linspace(0, 2, RESAMPLED_BINS, endpoint=False)))
         scores = table.scores[starts]
         sides = np.array([np.add.reduceat(side, starts) for side in table[2:]], np.float64)

@@ -209,7 +209,9 @@ class PairedReport(Printable, Intervals, Generic[Report]):
     def _ranking_variance(self, metric: str) -> float:
         joint, tables = self._scores.value(), [report._table for report in self._reports]
         influences = map_threaded(
-            lambda report: report._ranking_influences(metric), self._reports, joint.rows
+            lambda report: variances.Influences.joined(report._ranking_influences(metric)),
+            self._reports,
+            joint.rows,
         )
         return variances.paired_ranking_variance(joint, tables, influences)
 

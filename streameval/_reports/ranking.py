@@ -316,14 +316,14 @@ class Decisions(Ranking, Intervals):
         """How far two sums of the same weights may differ."""
         return rounding_error(self._scored.rows * self._scored.counts.weighted)
 
-    def _ranking_influences(self, key: str) -> variances.Influences:
+    def _ranking_influences(self, key: str) -> Iterator[variances.Influences]:
         if key == "roc_auc":
             return variances.auc_influences(self._table, self.roc_auc)
         return variances.average_precision_influences(self._table, self.average_precision)
 
     @cached
     def _auc_variance(self) -> float:
-        return variances.auc_variance(self._table, self.roc_auc)
+        return variances.ranking_variance(self._table, self._ranking_influences("roc_auc"))
 
     def _estimate(self, key: str, value: float) -> Estimate:
         if key in ("roc_auc", "gini"):

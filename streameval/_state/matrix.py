@@ -6,7 +6,6 @@ Each class gets a slot when its first row comes, and everything here is indexed 
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 from itertools import chain, compress, count, filterfalse
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -15,7 +14,6 @@ from numpy.typing import DTypeLike
 
 from streameval._inputs.batch import Coded, Event, Values, Weights, fields_of
 from streameval._inputs.class_index import ClassIndex
-from streameval._state import threads
 from streameval._state.counts import (
     ClassCounts,
     Confusion,
@@ -303,23 +301,15 @@ def _count_in_full(truth: Masses, predicted: Masses, masses: Masses | None, clas
     """Each cell once and in order, by way of a full matrix. No masses stand for one row each."""
     size = classes * classes
     step = max(MATRIX_ROOM, 2 * size)  # So many rows fit the processor's cache.
-
-    def count_stretches(starts: range) -> Masses:
-        full = np.zeros(size, np.int64 if masses is None else masses.dtype)
-        for rows in (slice(start, start + step) for start in starts):
-            flat = truth[rows].astype(np.min_scalar_type(size))
-            flat *= classes
-            np.add(flat, predicted[rows], out=flat, casting="unsafe")
-            if masses is None:
-                full += np.bincount(flat, minlength=size)
-            else:
-                np.add.at(full, flat, masses[rows])
-        return full
-
-    # Weights are summed on one thread, so that their rounding does not depend on the machine.
-    workers = threads.thread_count(len(truth)) if masses is None else 1
-    shares = [range(worker * step, len(truth), workers * step) for worker in range(workers)]
-    full = reduce(np.add, threads.map_threaded(count_stretches, shares, len(truth)))
+    full = np.zeros(size, np.int64 if masses is None else masses.dtype)
+    for rows in (slice(start, start + step) for start in range(0, len(truth), step)):
+        flat = truth[rows].astype(np.min_scalar_type(size))
+        flat *= classes
+        np.add(flat, predicted[rows], out=flat, casting="unsafe")
+        if masses is None:
+            full += np.bincount(flat, minlength=size)
+        else:
+            np.add.at(full, flat, masses[rows])
     filled = full.nonzero()[0]
     rows_of_cells = filled // classes
     return Cells(rows_of_cells, filled - rows_of_cells * classes, full[filled])

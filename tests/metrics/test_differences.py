@@ -166,7 +166,7 @@ def test_an_interval_of_counts_is_wilsons_with_the_variance_of_the_slopes(key):
     assert report.interval(key) == pytest.approx(lowest + (1 - lowest) * np.array(ends), abs=1e-7)
 
 
-def test_the_variances_of_average_precision_are_those_of_the_slopes():
+def test_the_variances_of_average_precision_are_those_of_the_slopes(limits):
     y, *scores = two_models(np.random.default_rng(0), 50, 0.3)
     scores, sizes = np.round(scores, 1), np.where(y, y.sum(), (~y).sum())
     own, theirs = (
