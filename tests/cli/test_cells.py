@@ -60,6 +60,7 @@ def test_the_quick_reader_of_json_agrees_with_the_reference(reader):
     records, taken = reader("json_records").JsonRecords(reader("names").Wanted(["y", "s"])), []
     plain = ["1", "1.10", "-7", "9" * 30, "1E5", "true", '"a"', '" é "', '""', '"1,"', '"}"']
     odd = ["null", "01", "NaN", "[1]", '"\\""', '"\\u00e9"', '"\t"', '1, "y": 2', '"a" ', "1}"]
+    odd += ['null, "y": 2', '1, "y" : 2', '1, "y": null', '"a : b"', '{"y": 1}', "false"]
     value = st.sampled_from(plain * 6 + odd)
     form = st.sampled_from(['{{"y": {}, "x": {}, "S": {}}}'] * 5 + ['{{"y":{},"x":{},"S":{}}}', ""])
 
@@ -83,10 +84,14 @@ def test_the_quick_reader_of_times_agrees_with_the_reference(reader, need):
     zones = st.sampled_from(["", "", "Z", "z", "+01:00", "-0130", "+01", " "])
     texts = st.tuples(dates, st.sampled_from(clocks), zones).map("".join)
     numbers = st.sampled_from([0, -1, 20260305, 20261305, 10**9, 10**12, 10**18])
+    wholes = st.sampled_from(["", "0", "20260305", "1700002800", "7289654399", "1700002800123"])
+    decimals = st.sampled_from(["", ".", ".0", ".25", ".9999999", ".000001999", ".0000000001"])
+    fractions = st.tuples(wholes, decimals).map("".join)
     stamps = st.sampled_from(["s", "ms", "us", "ns"]).map(pa.timestamp)
     columns = st.one_of(
         st.lists(texts | numbers.map(str), min_size=1, max_size=2).map(pa.array),
         st.lists(numbers, min_size=1, max_size=2).map(pa.array),
+        st.lists(fractions | st.none(), min_size=1, max_size=3).map(pa.array),
         st.builds(pa.array, st.lists(st.integers(0, 10**10), min_size=1, max_size=2), stamps),
     )
 
@@ -95,7 +100,7 @@ def test_the_quick_reader_of_times_agrees_with_the_reference(reader, need):
     def check(column, unit, zone):
         times = cells.TimeReader("t", unit, None, zone)
         if (quick := times.quick_times(column)) is not None:
-            written = pa.array([*column.cast(pa.string()).to_pylist(), None])
+            written = pa.array([*column.cast(pa.string()).to_pylist(), ""])
             assert quick.tolist() == times.read(written)[0][:-1].tolist()
             taken.append(str(column.type))
 

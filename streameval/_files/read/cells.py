@@ -40,6 +40,15 @@ def is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def contains(texts: Any, character: str) -> bool:
+    """Whether any cell has that character. A scan of the bytes rules most columns out at once."""
+    data = texts.buffers()[2]
+    if data is None or not (np.frombuffer(data, np.uint8) == ord(character)).any():
+        return False
+    # The bytes of a slice include those of the cells around it.
+    return bool(pc.any(pc.match_substring(texts, character)).as_py())
+
+
 def as_text(column: Any) -> Any:
     """A typed column, as a database would write it into a CSV file."""
     if is_text(column) or pa.types.is_integer(column.type) or pa.types.is_null(column.type):

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval._files.problems import BAD_WEIGHT, EMPTY, NESTED, NO_NUMBER, BadRow, Problem
-from streameval._files.read.cells import Cells, as_text, is_text, text_column
+from streameval._files.read.cells import Cells, as_text, contains, is_text, text_column
 from streameval._files.read.labels import WHOLE_NUMBER, plain, read_group, read_key
 from streameval._files.read.names import loosely
 from streameval._files.read.nested import MARK, entries_of, parsed
@@ -359,17 +359,20 @@ class _Batch:
     def _ids_in(self, name: str, is_needed: Mask) -> Any:
         """As `read_key` does. Ids all differ, so they are read one by one only if they must be."""
         ids = self._single_values(name)
-        if not pa.types.is_integer(ids.type):  # Those stay numbers, which are quicker to join.
+        if pa.types.is_integer(ids.type):  # Integers stay numbers, which are quicker to join.
+            is_empty = _is_empty(ids)
+        else:
             ids = as_text(ids)
             if pc.all(pc.ascii_is_printable(ids)).as_py():
                 ids = pc.ascii_trim_whitespace(ids)
             else:
                 ids = text_column([plain(text or "") for text in ids.to_pylist()])
-            if pc.any(pc.match_substring(ids, ".0")).as_py():
+                is_nested = np.asarray(pc.starts_with(ids, MARK))
+                self._refuse(is_nested & is_needed, lambda _: BadRow(NESTED, name))
+            if contains(ids, ".") and pc.any(pc.match_substring(ids, ".0")).as_py():
                 ids = pc.replace_substring_regex(ids, WHOLE_NUMBER, r"\1")
-            is_nested = np.asarray(pc.starts_with(ids, MARK).fill_null(False))
-            self._refuse(is_nested & is_needed, lambda _: BadRow(NESTED, name))
-        self._refuse(_is_empty(ids) & is_needed, lambda _: BadRow(EMPTY, name))
+            is_empty = np.asarray(pc.equal(ids, "").fill_null(True))
+        self._refuse(is_empty & is_needed, lambda _: BadRow(EMPTY, name))
         return ids
 
     def _read_labels(self, roles: dict[str, Sequence[str]]) -> None:

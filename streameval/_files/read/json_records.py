@@ -100,26 +100,28 @@ class JsonRecords:
         try:
             records = self._flat_records(lines)
             places = self._places(self._keys)
+            fields = [list(map(attrgetter(name), records)) for name in _fields_of(self._keys)]
+            found = {place.at: _flat_column(fields[place.at]) for place in places.values()}
         except (ValueError, TypeError, RecursionError, BadRow):
             return None
-        fields = [list(map(attrgetter(own), records)) for own in _fields_of(self._keys)]
-        absent = [values.count(msgspec.UNSET) for values in fields]
-        # Each key ends in a quote and a colon. With more of those, a key may have come twice.
-        data, present = b"\n".join(lines), len(fields) * len(records) - sum(absent)
-        if data.count(b'":') != present or _SPACE_AFTER_KEY.search(data):
+        if any(place.path or place.twins for place in places.values()):
             return None
-        columns = dict.fromkeys(self._wanted.names, text_column([None] * len(records)))
-        for name, (at, path, twins) in places.items():
-            if path or twins or (absent[at] and name not in self._wanted.optional):
+        nulls = [
+            found[at].null_count if at in found else values.count(None)
+            for at, values in enumerate(fields)
+        ]
+        keys, key_ends = len(fields) * len(lines) - sum(nulls), _count_key_ends(b"\n".join(lines))
+        required = [at for name, (at, _, _) in places.items() if name not in self._wanted.optional]
+        if keys != key_ends or any(nulls[at] for at in required):
+            # A record cannot tell a null from an absent key, but a dictionary can.
+            objects = list(map(_ANY_KEYS.decode, lines))
+            if not all(self._keys[at] in each for at in required for each in objects):
                 return None
-            values = fields[at]
-            if absent[at]:
-                values = [None if own is msgspec.UNSET else own for own in values]
-            kinds = set(map(type, values)) - {type(None)}
-            if kinds & {list, dict}:
+            if sum(map(len, objects)) != key_ends:  # A key may have come twice in one line.
                 return None
-            columns[name] = _as_cells(values, kinds)
-        return Cells(columns, np.arange(first_row, first_row + len(records)))
+        columns = dict.fromkeys(self._wanted.names, pa.nulls(len(lines), pa.large_string()))
+        columns |= {name: found[place.at] for name, place in places.items()}
+        return Cells(columns, np.arange(first_row, first_row + len(lines)))
 
     def _flat_records(self, lines: Sequence[bytes]) -> list[Any]:
         """A record with fixed fields is quicker than a dictionary, and the keys seldom change."""
@@ -140,19 +142,32 @@ def _decoder_of(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
     if len(keys) > _MOST_KEYS:
         raise ValueError("the records have too many different keys")
     names = _fields_of(keys)
-    fields = [(own, Any, msgspec.UNSET) for own in names]
+    fields = [(name, Any, None) for name in names]
     kind = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
     # It keeps each number with a fraction as it was spelled, as `DECODER` does.
     return msgspec.json.Decoder(kind, float_hook=str).decode
 
 
-def _as_cells(values: list[Any], kinds: set[type]) -> Any:
-    if kinds <= {str}:
-        return text_column(values)
-    with suppress(OverflowError, pa.ArrowException):
-        if len(kinds) == 1:
-            return pa.array(values).cast(pa.large_string())
-    return text_column(list(map(cell_of, values)))
+def _flat_column(values: list[Any]) -> Any:
+    """The values as a column of text. A list or an object among them raises a `TypeError`."""
+    for kind in (pa.large_string(), pa.int64(), pa.bool_()):
+        with suppress(OverflowError, pa.ArrowException):
+            return pa.array(values, kind).cast(pa.large_string())
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
+        raise TypeError("the values are not flat")
+    if bool in kinds:
+        return text_column(list(map(cell_of, values)))
+    return text_column([str(value) if type(value) is int else value for value in values])
+
+
+def _count_key_ends(data: bytes) -> int | None:
+    """How often a colon follows a quote, as after each key. None if a space comes between them."""
+    characters = np.frombuffer(data, np.uint8)
+    before, is_colon = characters[:-1], characters[1:] == ord(":")
+    if (is_colon & (before <= ord(" "))).any() and _SPACE_AFTER_KEY.search(data):
+        return None
+    return int(np.count_nonzero(is_colon & (before == ord('"'))))
 
 
 def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streameval._files.problems import BadRow
-from streameval._files.read.cells import as_text, is_text
+from streameval._files.read.cells import as_text, contains, is_text
 
 _NUMBER = r"(?i)^([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|-inf(inity)?)$"
 _WITH_MARK = r"^\s*[+\-−]?\d*[{}]\d+([eE][+-]?\d+)?\s*%?\s*$"  # noqa: RUF001
@@ -29,7 +29,7 @@ class NumberReader:
         certain, doubtful = {".": 0, ",": 0}, {}
         for name, column in columns.items():
             for mark in certain if is_text(column) else ():
-                if not pc.any(pc.match_substring(column, mark)).as_py():
+                if not contains(column, mark):
                     continue
                 has_mark = pc.match_substring_regex(column, _WITH_MARK.format(mark))
                 is_doubtful = pc.and_(has_mark, pc.match_substring_regex(column, _MAYBE_THOUSANDS))
@@ -58,7 +58,7 @@ class NumberReader:
         else:
             if self.mark == ",":
                 column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
-            elif self._takes_both and pc.any(pc.match_substring(column, ",")).as_py():
+            elif self._takes_both and contains(column, ","):
                 column = self._with_points(column)
             try:
                 column = column.cast("f8")

@@ -51,6 +51,7 @@ _LOOK_ALIKES = {
     "spreadsheet": (32_874, 73_051),  # These are the years 1990 to 2099.
 }
 _SAMPLE = 300
+_MOST_DECIMALS = 9  # A longer fraction could overflow 64 bits as nanoseconds.
 
 
 class TimeReader:
@@ -95,9 +96,15 @@ class TimeReader:
         return (by_day if self.is_day_first else by_month)[codes], None
 
     def quick_times(self, column: Any) -> Times | None:
-        """As `read`, or None unless all are valid, and of one form that Arrow reads alike."""
-        if column.null_count or not len(column):
-            return None
+        """As `read`, or None unless all filled cells have one form that Arrow reads alike."""
+        if column.null_count == len(column):
+            return np.full(len(column), NO_TIME)
+        if column.null_count:
+            if (filled := self.quick_times(column.drop_null())) is None:
+                return None
+            times = np.full(len(column), NO_TIME)
+            times[np.asarray(column.is_valid())] = filled
+            return times
         with suppress(pa.ArrowInvalid):
             if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
                 return self._typed(column)
@@ -106,7 +113,10 @@ class TimeReader:
             if not pa.types.is_integer(column.type):
                 column = as_text(column)
             if pa.types.is_integer(column.type) or pc.all(pc.ascii_is_decimal(column)).as_py():
-                return self._epoch_integers(column)
+                return self._epoch_integers(np.asarray(column.cast("i8")))
+            digits = pc.replace_substring(column, ".", "", max_replacements=1)
+            if pc.all(pc.ascii_is_decimal(digits)).as_py():
+                return self._epoch_fractions(column, digits)
             has_zone = re.search(r":\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$", column[0].as_py())
             kind = pa.timestamp("us", "UTC" if has_zone else None)
             column[:1].cast(kind)  # Arrow is slow to refuse a whole column.
@@ -120,8 +130,19 @@ class TimeReader:
             return times
         return _in_range(from_wall(times, self._zone))
 
-    def _epoch_integers(self, column: Any) -> Times | None:
-        numbers = np.asarray(column.cast("i8"))
+    def _epoch_fractions(self, column: Any, digits: Any) -> Times | None:
+        """Works in integers, since a float would round some times into the next microsecond."""
+        point = np.asarray(pc.find_substring(column, "."))
+        decimals = np.where(point < 0, 0, np.asarray(pc.binary_length(digits)) - point)
+        if decimals.max() > _MOST_DECIMALS:
+            return None
+        scale = 10**decimals
+        whole, fraction = np.divmod(np.asarray(digits.cast("i8")), scale)
+        if (times := self._epoch_integers(whole)) is None:
+            return None
+        return _in_range(times + fraction * _NANOSECONDS[self._unit or "s"] // scale // 1000)
+
+    def _epoch_integers(self, numbers: Times) -> Times | None:
         if self._unit is not None:
             return _scaled(numbers, self._unit, LATEST) if self._unit in _NANOSECONDS else None
         first, last = _COMPACT_DATES
