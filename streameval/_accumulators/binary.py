@@ -18,7 +18,6 @@ from streameval._inputs.column import Column
 from streameval._inputs.labels import BinaryLabels, KnownLabels, Label
 from streameval._inputs.numbers import read_scores
 from streameval._reports.binary import BinaryReport
-from streameval._reports.table import lacking
 from streameval._saving.fields import Arrays, Encoded
 from streameval._saving.histograms import decode_negative
 from streameval._state.counts import MAX_ROWS, Confusion, reach, require_countable, total_of
@@ -133,9 +132,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         return BinaryState(sum(rows), total_of(counts), any(are_off), first.merged(others), squares)
 
     def report(self, state: Any) -> Any:
-        gaps = self.gaps[state.is_off_scale]
-        view = lacking(self.view, gaps) if gaps else self.view
-        return view(state, self.threshold, self.logits)
+        return self.view(state, self.threshold, self.logits, self.gaps[state.is_off_scale])
 
     def warning(self, state: Any) -> str | None:
         return self.warning_about([state]) if self.logits and not state.is_off_scale else None

@@ -32,7 +32,7 @@ from streameval._metrics.within_rows import (
     reduce_scores,
 )
 from streameval._reports.matrix import MulticlassReport
-from streameval._reports.table import NO_PROBABILITIES, lacking
+from streameval._reports.table import NO_PROBABILITIES
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -187,8 +187,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         )
 
     def report(self, state: MulticlassState) -> MulticlassReport:
-        view = lacking(MulticlassReport, self.gaps[state.is_off_scale])
-        return view(
+        return MulticlassReport(
             state.matrix,
             self.classes,
             state.columns,
@@ -197,6 +196,7 @@ class MulticlassTask(ColumnTask[MulticlassState]):
             state.outcomes,
             state.top_label,
             state.by_truth,
+            self.gaps[state.is_off_scale],
         )
 
     def unsorted(self, state: MulticlassState) -> Iterable[Lazy[Any]]:

@@ -23,7 +23,6 @@ from streameval._inputs.labels import KnownLabels, Label, matches
 from streameval._inputs.numbers import read_scores, read_weights
 from streameval._inputs.settings import read_axis
 from streameval._reports.columns import MultilabelReport
-from streameval._reports.table import lacking
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -160,8 +159,8 @@ class MultilabelTask(ColumnTask[MultilabelState]):
 
     def report(self, state: MultilabelState) -> MultilabelReport:
         rows, columns, outcomes, is_off_scale, row_counts = state
-        view = lacking(MultilabelReport, self.gaps[is_off_scale])
-        return view(self._names, columns, self._column_settings, rows, outcomes, row_counts)
+        settings, gaps = self._column_settings, self.gaps[is_off_scale]
+        return MultilabelReport(self._names, columns, settings, rows, outcomes, row_counts, gaps)
 
     def same(self, state: MultilabelState, other: MultilabelState) -> bool:
         """A state that was saved without its rows' own counts equals any with the same columns."""

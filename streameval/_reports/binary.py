@@ -1,6 +1,5 @@
 """The report of a binary task, and the page that it prints as."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ from numpy.typing import NDArray
 from streameval._inputs.settings import read_number
 from streameval._metrics import averages
 from streameval._metrics import counts as metrics
-from streameval._metrics.counts import Formula
 from streameval._metrics.ranking import frozen
-from streameval._reports.intervals import Intervals
+from streameval._reports.intervals import ONLY_COUNTS, NoInterval
 from streameval._reports.layout import (
     Grid,
     Page,
@@ -22,17 +20,16 @@ from streameval._reports.layout import (
     format_share,
     format_threshold,
 )
-from streameval._reports.parts import AverageReport, ClassReport, OneAgainstRest
-from streameval._reports.ranking import Calibration, Decisions
+from streameval._reports.parts import AverageReport, ClassReport, ClassRows
+from streameval._reports.ranking import Decisions
 from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
     NO_BOUNDS,
     NO_THRESHOLD,
-    all_values,
-    fit_for_json,
+    Gaps,
     keys_of_view,
-    lacking,
+    optional,
 )
 from streameval._state.counts import Confusion, is_present, reach, stacked
 from streameval._state.groups import GroupedRows
@@ -41,7 +38,7 @@ from streameval._state.histogram import ScoredRows
 _CLASSES = ("positive", "negative")
 
 
-class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
+class BinaryReport(Printable, Decisions):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN. `precision`, `recall`, `f1` and `fbeta` are those of the
@@ -65,35 +62,10 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
     estimated = False
     """True only for what `DistributionReport.estimate` gives, which has seen no labels."""
 
-    def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
+    def __init__(self, scored: ScoredRows, threshold: float, logits: bool, gaps: Gaps = ()) -> None:
         fields = self.__dict__
-        fields["_scored"], fields["_threshold"], fields["_logits"] = scored, threshold, logits
-
-    def _evaluate(self, formula: Formula) -> float:
-        """It is `share` without its case for arrays, since a read may follow each event."""
-        tp, fp, tn, fn = self._scored.counts
-        part, whole = formula(tp, fp, tn, fn)
-        return part / whole if whole else math.nan
-
-    @property
-    def _counts(self) -> Confusion:
-        return self._scored.counts
-
-    def _squares(self) -> Confusion | None:
-        return self._scored.squares
-
-    def _predicted_in(self, rows: GroupedRows) -> Any:
-        if rows.scores is None:  # This is one of several classes, at a threshold of its own.
-            return Intervals._row_influences(self, "this class at a threshold", rows)
-        return ~reach(rows.scores, self._threshold)
-
-    def _swapped_squares(self) -> Confusion | None:
-        return (squares := self._scored.squares) and squares.swapped()
-
-    @property
-    def _classes(self) -> tuple[Confusion, Confusion]:
-        counts = self._scored.counts
-        return counts, counts.swapped()
+        fields["_scored"], fields["_threshold"] = scored, threshold
+        fields["_logits"], fields["_gaps"] = logits, gaps
 
     @property
     def n(self) -> int:
@@ -108,59 +80,65 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
     @property
     def threshold(self) -> float:
         """A row is predicted positive when `score >= threshold`."""
+        self._require("threshold")
         return self._threshold
 
     @property
     def accuracy(self) -> float:
         """The share of rows predicted right."""
-        return self._evaluate(metrics.accuracy)
+        return self._share("accuracy", metrics.accuracy)
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
+        self._require("balanced_accuracy")
         return averages.balanced_accuracy(stacked(self._classes))
 
     @property
     def mcc(self) -> float:
         """Matthews' correlation between truth and prediction."""
+        self._require("mcc")
         return metrics.mcc(self._classes)
 
     @property
     def kappa(self) -> float:
         """Cohen's kappa: the agreement beyond chance."""
+        self._require("kappa")
         return metrics.kappa(self._classes)
 
     @property
     def confusion_matrix(self) -> NDArray[Any]:
         """`[[tn, fp], [fn, tp]]`, as in scikit-learn: rows are the truth, negative first."""
+        self._require("confusion_matrix")
         return frozen(np.array([[self.tn, self.fp], [self.fn, self.tp]]))
 
     @property
     def positive(self) -> ClassReport:
         """The positive class's counts and their shares."""
-        return self._inner(lacking(ClassReport, self._gaps)(self._counts, self._squares))
+        return self._one_class(ClassReport(self._scored, self._gaps), None)
 
     @property
     def negative(self) -> ClassReport:
         """The negative class's counts and their shares."""
-        view = lacking(ClassReport, self._gaps)(self._counts.swapped(), self._swapped_squares)
-        return self._inner(view, "negative")
+        rows = ClassRows(self._counts.swapped(), self._swapped_squares)
+        return self._one_class(ClassReport(rows, self._gaps), "negative")
 
     @property
     def macro(self) -> AverageReport:
         """The plain mean over the two classes."""
-        return lacking(AverageReport, self._gaps)(averages.macro_average, stacked(self._classes))
+        return AverageReport(averages.macro_average, stacked(self._classes), self._gaps)
 
     @property
     def micro(self) -> AverageReport:
         """The metrics of the two classes' pooled counts."""
-        return lacking(AverageReport, self._gaps)(averages.micro_average, stacked(self._classes))
+        return AverageReport(averages.micro_average, stacked(self._classes), self._gaps)
 
     @property
     def weighted(self) -> AverageReport:
         """The mean over the two classes, weighted by support."""
-        return lacking(AverageReport, self._gaps)(averages.weighted_average, stacked(self._classes))
+        return AverageReport(averages.weighted_average, stacked(self._classes), self._gaps)
 
+    @optional
     def at(self, threshold: float) -> "BinaryReport":
         """The report of the same rows at another threshold.
 
@@ -185,33 +163,27 @@ class BinaryReport(Printable, Decisions, Calibration, OneAgainstRest):
             1.0
         """
         moved, scored = self._recounted(read_number("threshold", threshold, allow_infinite=True))
-        report = self._inner(self._class_at_a_threshold(scored, moved, self._logits))
+        # A threshold that is given says what the scores' units are, so the scale leaves no gaps.
+        gaps = tuple(gap for gap in self._gaps if gap == NO_BOUNDS)
+        report = self._same_rows(type(self)(scored, moved, self._logits, gaps))
         report.__dict__["_origin"] = self._origin or (self._threshold, self._scored)
         return report
 
     @property
-    def _class_at_a_threshold(self) -> "type[BinaryReport]":
-        """A threshold that is given says what the scores' units are."""
-        return BinaryReport
+    def _classes(self) -> tuple[Confusion, Confusion]:
+        return self._counts, self._counts.swapped()
 
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar in the report.
+    def _swapped_squares(self) -> Confusion | None:
+        return (squares := self._scored.squares) and squares.swapped()
 
-        Returns:
-            A flat dictionary that is fit for JSON: NaN and infinity are None.
+    def _predicted_negative(self, rows: GroupedRows) -> Any:
+        if rows.scores is None:  # This is one of several classes, at a threshold of its own.
+            raise NoInterval("this class at a threshold", ONLY_COUNTS)
+        return ~reach(rows.scores, self._threshold)
 
-        Cost:
-            A few sweeps of the histogram, for `average_precision`, `ks` and the losses.
-
-        Examples:
-            >>> import streameval as se
-            >>> metrics = se.BinaryMetrics()
-            >>> metrics.update(1, 0.9)
-            >>> values = metrics.compute().to_dict()
-            >>> values["macro/f1"], values["roc_auc"]
-            (1.0, None)
-        """
-        return fit_for_json(all_values(self))
+    def _against_the_rest(self, name: Any, rows: GroupedRows) -> tuple[Any, Any]:
+        is_negative = name == "negative"
+        return rows.truth != is_negative, self._predicted_negative(rows) != is_negative
 
     def __repr__(self) -> str:
         keys = [key for key in ("n", "threshold", "f1", "roc_auc", "exact") if hasattr(self, key)]

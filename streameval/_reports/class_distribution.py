@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from streameval._inputs.column import shown
 from streameval._inputs.labels import Label
@@ -34,37 +34,15 @@ from streameval._reports.table import (
     Gap,
     cached,
     flat_values,
-    lacking,
     under,
 )
 from streameval._state.counts import ClassCounts, Confusion, stacked
-from streameval._state.histogram import Histogram
 from streameval._state.pairs import pairs_in_table
 
 _OF_ONE_CLASS = Gap(
     frozenset({"threshold", "estimate"}),
     "A class is predicted by its row's highest score. The whole report has estimate().",
 )
-
-
-class _ClassRows(NamedTuple):
-    """One class's scores, with the counts of the rows that it wins and not of a threshold."""
-
-    rows: int
-    part: Any
-
-    @property
-    def counts(self) -> Any:
-        return self.part._counts
-
-    @property
-    def squares(self) -> Any:
-        return self.part._squares()
-
-    @property
-    def histogram(self) -> Histogram:
-        histogram: Histogram = self.part._scored.histogram
-        return histogram
 
 
 class ClassDistributionReport(Unlabelled):
@@ -119,9 +97,10 @@ class ClassDistributionReport(Unlabelled):
 
     @cached
     def _part_by_name(self) -> dict[Label, DistributionReport]:
-        view: Any = lacking(DistributionReport, (_OF_ONE_CLASS,))
         return {
-            name: self._inner(view(_ClassRows(self.n, part), math.nan, self._logits), name)
+            name: self._one_class(
+                DistributionReport(part._scored, math.nan, self._logits, (_OF_ONE_CLASS,)), name
+            )
             for name, part in self._rows.per_class.items()
         }
 
@@ -178,13 +157,13 @@ class ClassDistributionReport(Unlabelled):
         earlier = self._counterparts(reference, MulticlassReport)
         for part, then in zip(self._rows._parts, earlier, strict=True):
             table = part._scored.histogram.table()
-            chances = then._isotonic.chances_in(table)
+            chances = then._ranking.isotonic.chances_in(table)
             # The table's positives are the rows in which this class is predicted.
             tp, fp, fn, tn = (
                 float((rows * side).sum()) for rows in table[2:] for side in (chances, 1 - chances)
             )
             counts.append(Confusion(tp, fp, tn, fn))
-            aucs.append(ranking.roc_auc(pairs_in_table(then._isotonic.expected(table))))
+            aucs.append(ranking.roc_auc(pairs_in_table(then._ranking.isotonic.expected(table))))
         return EstimatedClasses(self, stacked(counts), aucs)
 
     def _frame_rows(self, intervals: bool) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
@@ -234,11 +213,10 @@ def scores_in(report: Any) -> Any:
 class _EstimatedShares(AverageReport):
     """Of one class, or the mean of several."""
 
-    _gaps = (NO_BOUNDS,)
     _auc: float
 
     def __init__(self, kind: str, counts: ClassCounts, auc: float) -> None:
-        super().__init__(averages.KINDS[kind], counts)
+        super().__init__(averages.KINDS[kind], counts, (NO_BOUNDS,))
         self.__dict__["_auc"] = auc
 
     @property

@@ -12,8 +12,7 @@ from streameval._inputs.labels import Label, mixing_problem
 from streameval._inputs.settings import read_choice
 from streameval._metrics import averages
 from streameval._metrics.averages import Averaging
-from streameval._metrics.intervals import Estimate
-from streameval._reports.intervals import Comparable, NoInterval
+from streameval._reports.intervals import Comparable
 from streameval._reports.layout import (
     Grid,
     Page,
@@ -28,11 +27,8 @@ from streameval._reports.layout import (
 from streameval._reports.parts import AverageReport
 from streameval._reports.table import (
     AVERAGES,
-    BOUNDED,
     ClassShares,
-    all_values,
     cached,
-    fit_for_json,
     flat_values,
     keys_of_view,
 )
@@ -68,6 +64,7 @@ class ClassesReport(Printable, Comparable, Generic[Part, Average]):
 
     @property
     def _listed_counts(self) -> ClassCounts:
+        """The four counts of each class, in the order of `classes`."""
         raise NotImplementedError
 
     @property
@@ -77,31 +74,35 @@ class ClassesReport(Printable, Comparable, Generic[Part, Average]):
     @cached
     def _part_by_name(self) -> dict[Label, Part]:
         parts = zip(self.classes, self._parts, strict=True)
-        return {name: self._inner(part, name) for name, part in parts}
+        return {name: self._one_class(part, name) for name, part in parts}
 
     @property
     def per_class(self) -> Mapping[Label, Part]:
         """Each class's results against the rest, by name. O(classes), on first use."""
         return MappingProxyType(self._part_by_name)
 
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar in the report, its averages and its classes.
+    @property
+    def macro(self) -> Average:
+        """The plain mean over the classes."""
+        return self._average_of_all("macro")
 
-        Returns:
-            A flat dictionary that is fit for JSON: NaN and infinity are None.
+    @property
+    def micro(self) -> Average:
+        """The metrics of all classes' pooled counts, and of any scores pooled likewise."""
+        return self._average_of_all("micro")
 
-        Cost:
-            O(classes). With scores, also a few sweeps of each class's, and one sort of them all.
+    @property
+    def weighted(self) -> Average:
+        """The mean over the classes, weighted by support."""
+        return self._average_of_all("weighted")
 
-        Examples:
-            >>> import streameval as se
-            >>> matrix = se.ConfusionMatrix()
-            >>> matrix.update(["cat", "dog"], ["cat", "cat"])
-            >>> values = matrix.compute().to_dict()
-            >>> values["class/cat/recall"], values["class/dog/precision"]
-            (1.0, None)
-        """
-        return fit_for_json(all_values(self))
+    def _average_of_all(self, kind: str) -> Average:
+        """The report keeps the view, which in turn keeps any scores that it has pooled."""
+        known: dict[str, Average] = self.__dict__.setdefault("_averages", {})
+        if kind not in known:
+            counts = self._listed_counts
+            known[kind] = self._average(kind, averages.KINDS[kind], counts, range(counts.shape[1]))
+        return known[kind]
 
     def _named_parts(self) -> Mapping[Label, Part]:
         return self._part_by_name
@@ -113,32 +114,6 @@ class ClassesReport(Printable, Comparable, Generic[Part, Average]):
             values = cast(Comparable, part)._with_intervals(values) if intervals else values
             rows[name] = values | {"support": support}
         return self._NOUNS[0], rows
-
-    def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
-        if key == "brier" or key.rpartition("/")[2] in (*BOUNDED, "roc_auc_ovo"):
-            raise NoInterval(
-                key,
-                f"each row adds to every {self._NOUNS[0]}, and the state does not keep which "
-                f"scores shared a row. Each {self._NOUNS[0]} has its own, as 'class/NAME/roc_auc'.",
-            )
-        return super()._estimate(key, value, frequencies)
-
-    def _average_of(
-        self, kind: str, only: Iterable[Label] | None, without: Iterable[Label] | None
-    ) -> tuple[Averaging, ClassCounts, list[int]]:
-        """How to average, the chosen classes' counts, and the places of those that are listed."""
-        averaging = averages.KINDS[read_choice("kind", kind, AVERAGES)]
-        places = dict(zip(self.classes, count()))
-        chosen, left_out = (
-            self._read_classes(name, given, places)
-            for name, given in (("only", only), ("without", without))
-        )
-        names = [name for name in (places if only is None else chosen) if name not in left_out]
-        listed = [places[name] for name in names if name in places]
-        counts = widened(self._listed_counts[:, listed], len(names), self._listed_counts.dtype)
-        if only is not None and kind == "macro":
-            averaging = averages.macro_of_all
-        return averaging, counts, listed
 
     def _read_classes(
         self, name: str, given: Any, places: Mapping[Label, int]
@@ -194,11 +169,23 @@ class ClassesReport(Printable, Comparable, Generic[Part, Average]):
             >>> round(report.average("micro", without=[0]).f1, 4)
             0.6667
         """
-        return self._some(kind, *self._average_of(kind, only, without))
+        averaging = averages.KINDS[read_choice("kind", kind, AVERAGES)]
+        places = dict(zip(self.classes, count()))
+        chosen, left_out = (
+            self._read_classes(name, given, places)
+            for name, given in (("only", only), ("without", without))
+        )
+        names = [name for name in (places if only is None else chosen) if name not in left_out]
+        listed = [places[name] for name in names if name in places]
+        counts = widened(self._listed_counts[:, listed], len(names), self._listed_counts.dtype)
+        if only is not None and kind == "macro":
+            averaging = averages.macro_of_all
+        return self._average(kind, averaging, counts, listed)
 
-    def _some(
-        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
+    def _average(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
     ) -> Average:
+        """The view of the classes in those places, which have those counts."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

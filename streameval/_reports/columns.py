@@ -1,23 +1,25 @@
 """The views of a task with a column of scores per class or label, and the multilabel report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import permutations, repeat
+from itertools import permutations
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from streameval._inputs.labels import Label
-from streameval._metrics import averages, bounds, intervals
+from streameval._metrics import averages, intervals
 from streameval._metrics import counts as metrics
 from streameval._metrics.averages import Averaging
+from streameval._metrics.bounds import Bounds, mean_bounds
 from streameval._reports.binary import BinaryReport
 from streameval._reports.classes import ClassesReport
 from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Page, format_threshold
-from streameval._reports.parts import AverageReport, ClassReport, ClassSquares
-from streameval._reports.ranking import Calibration, Decisions, Ranking
-from streameval._reports.table import AVERAGES, Frozen, Incomplete, cached, lacking
+from streameval._reports.parts import AverageReport, ClassReport, ClassRows, ClassSquares
+from streameval._reports.ranking import Decisions
+from streameval._reports.scores import Ranking
+from streameval._reports.table import AVERAGES, NO_RANKING, Gaps, Incomplete, cached, optional
 from streameval._state.columns import Columns, OneColumn, Outcomes
 from streameval._state.counts import ClassCounts, Confusion, unstacked
 from streameval._state.histogram import ScoredRows, SortedRows, merge_histograms
@@ -30,19 +32,14 @@ class ColumnSettings(NamedTuple):
     logits: bool
 
 
-class RankedClassReport(Decisions, Calibration, ClassReport):
+class RankedClassReport(ClassReport, Decisions):
     """One class against the rest. The first ranking metric that is read sorts all new rows."""
 
-    def __init__(
-        self,
-        counts: Confusion,
-        squares: Callable[[], Confusion | None],
-        scored: OneColumn,
-        logits: bool,
-    ) -> None:
-        super().__init__(counts, squares)
-        self.__dict__.update(_scored=scored, _threshold=scored.threshold, _logits=logits)
+    def __init__(self, rows: ClassRows, threshold: float, logits: bool, gaps: Gaps) -> None:
+        super().__init__(rows, gaps)
+        self.__dict__.update(_threshold=threshold, _logits=logits, _origin=(threshold, rows.column))
 
+    @optional
     def at(self, threshold: float) -> BinaryReport:
         """This class against the rest, predicted by its own score and not by the row's highest.
 
@@ -65,159 +62,157 @@ class RankedClassReport(Decisions, Calibration, ClassReport):
             >>> metrics.compute().per_class[1].at(0.3).recall
             1.0
         """
-        return self._inner(BinaryReport(self._scored, self._threshold, self._logits)).at(threshold)
+        own_threshold, column = self._recounted(self._threshold)
+        return self._same_rows(BinaryReport(column, own_threshold, self._logits)).at(threshold)
 
 
-class _ColumnRanking(Ranking):
-    def __init__(self, scored: ScoredRows) -> None:
-        self.__dict__["_scored"] = scored
+class MeanRanking:
+    """A weighted mean of rankings, which leaves out those where a metric is undefined."""
+
+    def __init__(self, rankings: Sequence[Ranking], weights: Sequence[float]) -> None:
+        self._rankings, self._weights = rankings, weights
+        self._known: dict[str, float] = {}
+
+    def value(self, key: str) -> float:
+        if key not in self._known:
+            each = [getattr(own, key) for own in self._rankings]
+            self._known[key] = averages.mean_of_defined(each, self._weights)
+        return self._known[key]
+
+    def bounds(self, key: str) -> Bounds:
+        if all(own.exact for own in self._rankings):
+            return Bounds(self.value(key), self.value(key))
+        each = [own.bounds(key) for own in self._rankings]
+        return mean_bounds(each, self._weights, max(own.scored.rows for own in self._rankings))
 
 
 class RankedAverageReport(AverageReport):
     """An average whose ranking metrics leave out the classes where they are undefined."""
 
-    # These give the rankings that are averaged and their weights. They are called only when a
-    # ranking metric is read, so that an average of counts stays cheap.
-    _members: Callable[[], tuple[Sequence[Ranking], Sequence[float]]]
+    _views: "ColumnViews"
+    _kind: str
+    _places: Sequence[int]
 
     def __init__(
         self,
+        views: "ColumnViews",
+        kind: str,
         averaging: Averaging,
         classes: ClassCounts,
-        members: Callable[[], tuple[Sequence[Ranking], Sequence[float]]],
+        places: Sequence[int],
     ) -> None:
-        super().__init__(averaging, classes)
-        self.__dict__["_members"] = members
+        super().__init__(averaging, classes, views.gaps)
+        self.__dict__.update(_views=views, _kind=kind, _places=places)
 
     @cached
-    def _weighted_rankings(self) -> tuple[Sequence[Ranking], Sequence[float]]:
-        return self._members()
+    def _ranking(self) -> MeanRanking:
+        """It is built only when a ranking metric is read, so an average of counts stays cheap."""
+        return self._views.against_the_rest(self._kind, self._classes, self._places)
 
-    @cached
+    @property
     def roc_auc(self) -> float:
-        """Of each class against the rest. For `micro`, of all scores sorted together."""
-        return self._mean("roc_auc")
+        """The mean AUC of each class against the rest. `micro` pools all scores."""
+        self._require("roc_auc")
+        return self._ranking.value("roc_auc")
 
-    @cached
+    @property
     def average_precision(self) -> float:
-        """Of each class against the rest. For `micro`, of all scores sorted together."""
-        return self._mean("average_precision")
+        """The mean average precision of each class against the rest. `micro` pools all scores."""
+        self._require("average_precision")
+        return self._ranking.value("average_precision")
 
-    @cached
-    def roc_auc_bounds(self) -> bounds.Bounds:
+    @property
+    def roc_auc_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact average."""
-        return self._bounds("roc_auc")
+        self._require("roc_auc_bounds")
+        return self._ranking.bounds("roc_auc")
 
-    @cached
-    def average_precision_bounds(self) -> bounds.Bounds:
+    @property
+    def average_precision_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact average."""
-        return self._bounds("average_precision")
-
-    def _mean(self, key: str) -> float:
-        rankings, weights = self._weighted_rankings
-        return averages.mean_of_defined([getattr(part, key) for part in rankings], weights)
-
-    def _bounds(self, key: str) -> bounds.Bounds:
-        rankings, weights = self._weighted_rankings
-        if all(part.exact for part in rankings):
-            return bounds.Bounds(getattr(self, key), getattr(self, key))
-        each = [getattr(part, f"{key}_bounds") for part in rankings]
-        return bounds.mean_bounds(each, weights, max(part._scored.rows for part in rankings))
+        self._require("average_precision_bounds")
+        return self._ranking.bounds("average_precision")
 
 
 class PairwiseAverageReport(RankedAverageReport):
     """A macro or weighted average under `one_vs_one=True`."""
 
-    # This gives the rankings of each class against each other one, and their weights.
-    _pairs: Callable[[], tuple[Sequence[Ranking], Sequence[float]]]
-
     @cached
-    def _of_pairs(self) -> RankedAverageReport:
-        return RankedAverageReport(self._averaging, self._classes, self._pairs)
+    def _pairwise(self) -> MeanRanking:
+        return self._views.against_each_other(self._kind, self._places)
 
     @property
     def roc_auc_ovo(self) -> float:
         """Hand and Till's mean AUC, of each class that occurs against each other one."""
-        return self._of_pairs.roc_auc
+        return self._pairwise.value("roc_auc")
 
     @property
-    def roc_auc_ovo_bounds(self) -> bounds.Bounds:
+    def roc_auc_ovo_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact average."""
-        return self._of_pairs.roc_auc_bounds
+        return self._pairwise.bounds("roc_auc")
 
 
-class ColumnViews(Frozen):
+class ColumnViews:
     """Builds each column's view on first use, for a report and its averages to share.
 
     The averages refer to this and not to the report, so no cycle keeps a report's rows alive.
     """
 
-    _counts: ClassCounts
-    _columns: Columns
-    _settings: ColumnSettings
-    _squares: ClassSquares | None  # A multilabel task has no matrix, and so none of these.
-    _by_truth: Sequence[Columns]
-
     def __init__(
         self, report: Any, squares: ClassSquares | None, by_truth: Sequence[Columns] = ()
     ) -> None:
-        self.__dict__.update(_counts=report._listed_counts, _columns=report._columns)
-        self.__dict__.update(_settings=report._settings, _gaps=report._gaps)
-        self.__dict__.update(_squares=squares, _by_truth=by_truth)
+        """A multilabel task has no matrix, and so no `squares`."""
+        self._counts, self._columns = report._listed_counts, report._columns
+        self._settings, self.gaps = report._settings, report._gaps
+        self._squares, self._by_truth = squares, by_truth
+        self._pairs: dict[tuple[int, int], Ranking] = {}
 
     @cached
     def parts(self) -> Sequence[Any]:
         width, threshold, logits = self._settings
         columns = [OneColumn(self._columns, at, threshold) for at in range(width)]
         if self._squares is None:
-            label_view = lacking(BinaryReport, self._gaps)
-            return [label_view(column, threshold, logits) for column in columns]
-        class_view = lacking(RankedClassReport, self._gaps)
-        counts, squares = unstacked(self._counts), self._squares.each()
-        return list(map(class_view, counts, squares, columns, repeat(logits)))
+            return [BinaryReport(column, threshold, logits, self.gaps) for column in columns]
+        classes = map(ClassRows, unstacked(self._counts), self._squares.each(), columns)
+        return [RankedClassReport(rows, threshold, logits, self.gaps) for rows in classes]
+
+    @cached
+    def exact(self) -> bool:
+        return NO_RANKING in self.gaps or all(part.exact for part in self.parts)
 
     def average(
         self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
     ) -> RankedAverageReport:
-        """The average of the columns in those places, which have those counts."""
         has_pairs = self._by_truth and kind != "micro"
-        view = lacking(PairwiseAverageReport if has_pairs else RankedAverageReport, self._gaps)
-        average = view(averaging, counts, partial(self._members, kind, counts, places))
-        vars(average)["_pairs"] = partial(self._pairs, kind, places)
-        return average
+        view = PairwiseAverageReport if has_pairs else RankedAverageReport
+        return view(self, kind, averaging, counts, places)
 
-    @cached
-    def _known_pairs(self) -> dict[tuple[int, int], Ranking]:
-        return {}
+    def against_the_rest(
+        self, kind: str, counts: ClassCounts, places: Sequence[int]
+    ) -> MeanRanking:
+        parts = [self.parts[at] for at in places]
+        if kind == "micro":
+            return MeanRanking([_pooled([part._scored for part in parts])], [1])
+        weights = [1] * len(parts) if kind == "macro" else averages.supports(counts).tolist()
+        return MeanRanking([part._ranking for part in parts], weights)
 
-    def _pairs(self, kind: str, places: Sequence[int]) -> tuple[list[Ranking], list[float]]:
+    def against_each_other(self, kind: str, places: Sequence[int]) -> MeanRanking:
         """In a class's own rows, its column has only positives, and the others only negatives."""
-        supports, known = averages.supports(self._counts).tolist(), self._known_pairs
+        supports = averages.supports(self._counts).tolist()
         pairs = list(permutations([at for at in places if supports[at]], 2))
-        for own, rival in set(pairs) - known.keys():
-            both = [OneColumn(self._by_truth[at], own, 0).histogram for at in (own, rival)]
-            known[own, rival] = _ColumnRanking(
-                SortedRows(merge_histograms(both, None), Confusion())
-            )
+        for own, rival in set(pairs) - self._pairs.keys():
+            both = [OneColumn(self._by_truth[at], own, 0) for at in (own, rival)]
+            self._pairs[own, rival] = _pooled(both)
         weights = [
             1 if kind == "macro" else supports[own] + supports[rival] for own, rival in pairs
         ]
-        return [known[pair] for pair in pairs], weights
+        return MeanRanking([self._pairs[pair] for pair in pairs], weights)
 
-    def whole_average(self, kind: str) -> RankedAverageReport:
-        return self.average(kind, averages.KINDS[kind], self._counts, range(self._settings.width))
 
-    def _members(
-        self, kind: str, counts: ClassCounts, places: Sequence[int]
-    ) -> tuple[Sequence[Ranking], Sequence[float]]:
-        parts = [self.parts[at] for at in places]
-        if kind != "micro":
-            return parts, [1] * len(parts) if kind == "macro" else averages.supports(
-                counts
-            ).tolist()
-        # The pool is exact if all columns are, or else on the coarsest one's grid.
-        pool = merge_histograms([part._scored.histogram for part in parts], None)
-        return [_ColumnRanking(SortedRows(pool, Confusion()))], [1]
+def _pooled(columns: Sequence[ScoredRows]) -> Ranking:
+    """The pool is exact if all columns are, or else on the coarsest one's grid."""
+    histogram = merge_histograms([column.histogram for column in columns], None)
+    return Ranking(SortedRows(histogram, Confusion()))
 
 
 def of_outcomes(outcomes: Outcomes, groups: int, frequencies: bool) -> intervals.Estimate:
@@ -226,44 +221,7 @@ def of_outcomes(outcomes: Outcomes, groups: int, frequencies: bool) -> intervals
     return intervals.of_first(outcomes.masses.tolist(), squares.tolist(), groups)
 
 
-class RankedAverages(Frozen):
-    """The averages of a report whose classes each have a column of scores."""
-
-    @property
-    def _views(self) -> ColumnViews:
-        raise NotImplementedError
-
-    @property
-    def _parts(self) -> Sequence[Any]:
-        return self._views.parts
-
-    def _some(
-        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
-    ) -> RankedAverageReport:
-        return self._views.average(kind, averaging, counts, places)
-
-    @cached
-    def macro(self) -> RankedAverageReport:
-        """The plain mean over the classes."""
-        return self._views.whole_average("macro")
-
-    @cached
-    def micro(self) -> RankedAverageReport:
-        """The metrics of all classes' pooled counts and scores."""
-        return self._views.whole_average("micro")
-
-    @cached
-    def weighted(self) -> RankedAverageReport:
-        """The mean over the classes, weighted by support."""
-        return self._views.whole_average("weighted")
-
-    @cached
-    def exact(self) -> bool:
-        """False once `max_bins` has joined scores in any class."""
-        return all(part.exact for part in self._parts)
-
-
-class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverageReport]):
+class MultilabelReport(ClassesReport[BinaryReport, RankedAverageReport]):
     """What `MultilabelMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN.
@@ -296,8 +254,9 @@ class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverage
         rows: int,
         outcomes: Outcomes,
         row_counts: RowCounts | None,
+        gaps: Gaps,
     ) -> None:
-        self.__dict__["_row_counts"] = row_counts
+        self.__dict__.update(_row_counts=row_counts, _gaps=gaps)
         self.__dict__.update(
             _names=names, _columns=columns, _settings=settings, _rows=rows, _outcomes=outcomes
         )
@@ -310,6 +269,20 @@ class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverage
     @cached
     def _views(self) -> ColumnViews:
         return ColumnViews(self, None)
+
+    @property
+    def _parts(self) -> Sequence[BinaryReport]:
+        return self._views.parts
+
+    def _average(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
+    ) -> RankedAverageReport:
+        return self._views.average(kind, averaging, counts, places)
+
+    @property
+    def exact(self) -> bool:
+        """False once `max_bins` has joined scores in any label."""
+        return self._views.exact
 
     def _effective_rows(self, frequencies: bool) -> float:
         squares = intervals.checked_squares(*self._outcomes, frequencies)
@@ -346,23 +319,26 @@ class MultilabelReport(RankedAverages, ClassesReport[BinaryReport, RankedAverage
     @property
     def threshold(self) -> float:
         """A label is predicted when `score >= threshold`."""
+        self._require("threshold")
         return self._settings.threshold
 
     @property
     def accuracy(self) -> float:
         """The share of rows with every counted label right."""
+        self._require("accuracy")
         return metrics.cumulative_shares(self._outcomes.masses.tolist())[0]
 
     @property
     def hamming_loss(self) -> float:
         """The share of counted cells that are wrong."""
+        self._require("hamming_loss")
         return averages.micro_average(metrics.error_rate, self._listed_counts)
 
     @property
     def samples(self) -> AverageReport:
         """The mean over the rows, of each row's own share of its labels. Undefined counts as 0."""
-        view = lacking(AverageReport, self._gaps)
-        return view(partial(_mean_over_rows, self._row_counts), self._listed_counts)
+        averaging = partial(_mean_over_rows, self._row_counts)
+        return AverageReport(averaging, self._listed_counts, self._gaps)
 
 
 def _mean_over_rows(rows: RowCounts | None, formula: metrics.Formula, _: ClassCounts) -> float:

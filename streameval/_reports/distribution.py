@@ -24,15 +24,14 @@ from streameval._reports.layout import (
     format_share,
     format_threshold,
 )
-from streameval._reports.ranking import squared_table
+from streameval._reports.scores import Ranking
 from streameval._reports.table import (
     NO_BOUNDS,
     NO_RANKING,
-    all_values,
+    Gaps,
     cached,
-    fit_for_json,
     keys_of_view,
-    lacking,
+    optional,
 )
 from streameval._state.binned import BinnedHistogram, Bins
 from streameval._state.counts import Confusion, rounding_error
@@ -100,6 +99,7 @@ class Unlabelled(Printable, Comparable):
         """
         return self._drift("psi", reference)
 
+    @optional
     def ks(self, reference: Printable) -> float:
         """Kolmogorov-Smirnov: the most by which the share flagged has moved, at any threshold.
 
@@ -149,6 +149,7 @@ class Unlabelled(Printable, Comparable):
         """
         return self._drift_bounds("psi", reference)
 
+    @optional
     def ks_bounds(self, reference: Printable) -> Bounds:
         """Where `ks` would lie if neither side had `max_bins`.
 
@@ -173,22 +174,6 @@ class Unlabelled(Printable, Comparable):
             (0.0, True)
         """
         return self._drift_bounds("ks", reference)
-
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar in the report.
-
-        Returns:
-            A flat dictionary that is fit for JSON: NaN and infinity are None.
-
-        Cost:
-            One sweep of the histogram.
-
-        Examples:
-            >>> import streameval as se
-            >>> se.ScoreDistribution().evaluate([0.25, 0.75]).to_dict()["mean"]
-            0.5
-        """
-        return fit_for_json(all_values(self))
 
 
 def require_same_logits(report: Any, reference: Any) -> None:
@@ -220,9 +205,9 @@ class DistributionReport(Unlabelled):
     _scored: ScoredRows
     _threshold: float
 
-    def __init__(self, scored: ScoredRows, threshold: float, logits: bool) -> None:
+    def __init__(self, scored: ScoredRows, threshold: float, logits: bool, gaps: Gaps = ()) -> None:
         """Any labels that the rows have make no difference."""
-        self.__dict__.update(_scored=scored, _threshold=threshold, _logits=logits)
+        self.__dict__.update(_scored=scored, _threshold=threshold, _logits=logits, _gaps=gaps)
 
     @cached
     def _spread(self) -> drift.Spread:
@@ -241,6 +226,7 @@ class DistributionReport(Unlabelled):
     @property
     def threshold(self) -> float:
         """A row is predicted positive when `score >= threshold`."""
+        self._require("threshold")
         return self._threshold
 
     @property
@@ -250,22 +236,25 @@ class DistributionReport(Unlabelled):
     @property
     def predicted_rate(self) -> float:
         """The share of rows predicted positive."""
+        self._require("predicted_rate")
         return ratio(self._flagged, self.total_weight)
 
     @property
     def exact(self) -> bool:
         """False once `max_bins` has joined scores."""
-        return self._scored.histogram.exact
+        return NO_RANKING in self._gaps or self._scored.histogram.exact
 
     @property
     def mean(self) -> float:
         """The mean score, in the score's own units."""
+        self._require("mean")
         low, high = self.mean_bounds
         return low if self.exact else low / 2 + high / 2
 
     @cached
     def mean_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact `mean`."""
+        self._require("mean_bounds")
         low, high = drift.mean_bounds(self._spread)
         if self.exact:
             return Bounds(low, high)
@@ -294,6 +283,7 @@ class DistributionReport(Unlabelled):
         """
         return drift.quantile(self._spread, read_share("q", q))
 
+    @optional
     def estimate(self, reference: BinaryReport) -> BinaryReport:
         """The report to be expected of these rows, if a score still means what it did.
 
@@ -321,7 +311,7 @@ class DistributionReport(Unlabelled):
             (0.5, True)
         """
         self._require_reference(reference, BinaryReport, "BinaryMetrics")
-        table = reference._isotonic.expected(self._scored.histogram.table())
+        table = reference._ranking.isotonic.expected(self._scored.histogram.table())
         # The threshold may split a bin, but the mass that reaches it is known exactly.
         masses = table.positives + table.negatives
         is_above, is_split = table.scores >= self._threshold, table.highest >= self._threshold
@@ -334,13 +324,13 @@ class DistributionReport(Unlabelled):
             for side in (table.positives, table.negatives)
         )
         expected = SortedRows(BinnedHistogram(self.n, 0, Bins.of(table)), Confusion(tp, fp, tn, fn))
-        view = lacking(EstimatedReport, (NO_BOUNDS, *self._gaps))
-        return view(expected, self._threshold, self._logits)
+        return EstimatedReport(expected, self._threshold, self._logits, (NO_BOUNDS, *self._gaps))
 
     def _spreads(self, reference: Any) -> tuple[drift.Spread, drift.Spread]:
         kinds = BinaryReport | DistributionReport | RankedClassReport
         self._require_reference(reference, kinds, "BinaryMetrics")
-        return self._spread, reference._spread
+        has_labels = not isinstance(reference, DistributionReport)
+        return self._spread, reference._ranking.spread if has_labels else reference._spread
 
     def _drift(self, key: str, reference: Any) -> float:
         spreads = self._spreads(reference)
@@ -360,7 +350,8 @@ class DistributionReport(Unlabelled):
             return intervals.Share.of(key, counts, squares).estimate()
         if key != "mean":
             return super()._estimate(key, value, frequencies)
-        squares = squared_table(self._scored, table := self._scored.histogram.table(), frequencies)
+        ranking = Ranking(self._scored)
+        table, squares = ranking.table, ranking.squared_table(frequencies)
         if not self.n:
             return intervals.UNDEFINED
         mean_square = drift.variance(drift.Spread.of(squares), value)
@@ -384,8 +375,7 @@ class DistributionReport(Unlabelled):
 
 def scores_of(report: Any) -> DistributionReport:
     """A binary report's rows without their labels."""
-    view = lacking(DistributionReport, report._gaps)
-    return view(report._scored, report._threshold, report._logits)
+    return DistributionReport(report._scored, report._threshold, report._logits, report._gaps)
 
 
 class EstimatedReport(BinaryReport):
@@ -395,10 +385,6 @@ class EstimatedReport(BinaryReport):
 
     def _further_values(self) -> Mapping[str, Callable[[], float]]:
         return {"estimated": lambda: True, **super()._further_values()}
-
-    @property
-    def _class_at_a_threshold(self) -> type[BinaryReport]:
-        return lacking(EstimatedReport, (NO_BOUNDS,))
 
     def _owner_of(self, key: str) -> Any:
         raise NoInterval(key, "this is an estimate without labels, which only labels can check.")

@@ -14,7 +14,7 @@ from streameval._metrics.bounds import Bounds
 from streameval._metrics.clusters import GroupSpread, over_groups
 from streameval._metrics.differences import Difference
 from streameval._metrics.ranking import Floats
-from streameval._reports.intervals import Intervals
+from streameval._reports.intervals import Comparable
 from streameval._reports.layout import (
     Page,
     Printable,
@@ -24,7 +24,7 @@ from streameval._reports.layout import (
     format_share,
 )
 from streameval._reports.paired import PairedReport
-from streameval._reports.table import Gap, all_values, cached, fit_for_json, under
+from streameval._reports.table import Gap, Gaps, cached, has_attribute, under
 from streameval._state.groups import GroupedRows
 
 _MEANS = ("group_auc", "mean_group_auc")
@@ -39,7 +39,7 @@ class _ByGroup(NamedTuple):
     negatives: Floats
 
 
-class GroupedReport(Printable, Intervals, Generic[Report]):
+class GroupedReport(Printable, Comparable, Generic[Report]):
     """What `Grouped.compute()` returns. Later updates never change it.
 
     Cost:
@@ -58,8 +58,8 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
     _overall: Any
     _rows: Callable[[], GroupedRows]
 
-    def __init__(self, overall: Any, rows: Callable[[], GroupedRows]) -> None:
-        self.__dict__.update(_overall=overall, _rows=rows)
+    def __init__(self, overall: Any, rows: Callable[[], GroupedRows], gaps: Gaps) -> None:
+        self.__dict__.update(_overall=overall, _rows=rows, _gaps=gaps)
         vars(overall)["_grouped_rows"] = rows
         if hasattr(overall, "baseline"):
             vars(overall.model)["_grouped_rows"] = rows
@@ -99,6 +99,7 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
     @property
     def defined_groups(self) -> int:
         """The number of groups with both classes. Only those have an AUC."""
+        self._require("defined_groups")
         return int(np.count_nonzero(~np.isnan(self._model.roc_auc)))
 
     @property
@@ -107,21 +108,23 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
 
         Of two models, it is `model`'s. It is exact, whatever the template's `max_bins`.
         """
+        self._require("group_auc")
         return self._mean("group_auc", self._model.roc_auc)[0]
 
     @property
     def mean_group_auc(self) -> float:
         """As `group_auc`, but each group counts once."""
+        self._require("mean_group_auc")
         return self._mean("mean_group_auc", self._model.roc_auc)[0]
 
     def _mean(self, key: str, values: Floats) -> tuple[float, float, float]:
         masses = self._model.positives + self._model.negatives
         return over_groups(values, masses if key == "group_auc" else np.ones(len(masses)))
 
-    def _owner_of(self, key: str) -> tuple[Intervals, str]:
+    def _owner_of(self, key: str) -> tuple[Comparable, str]:
         if key in self._further_values():
             return self, key
-        return cast(tuple[Intervals, str], self._overall._owner_of(key.removeprefix("overall/")))
+        return cast(tuple[Comparable, str], self._overall._owner_of(key.removeprefix("overall/")))
 
     def _estimate(self, key: str, value: float, frequencies: bool) -> intervals.Estimate:
         if (mean := key.removeprefix("baseline/")) not in _MEANS:
@@ -131,7 +134,7 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
         estimate = intervals.like_a_share(value, Bounds(value, value), variance, groups)
         return GroupSpread(variance, groups, 1).widened(estimate)
 
-    def difference(self, metric: str, confidence: float = 0.95) -> Difference:
+    def difference(self, metric: str, confidence: float = 0.95) -> Difference:  # type: ignore[override]
         """Round a `Paired`, the model's metric less the baseline's, allowing for the groups.
 
         Args:
@@ -170,7 +173,7 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
     def _further_values(self) -> Mapping[str, Callable[[], float]]:
         """The keys of `to_dict` that `overall` does not have."""
         names = [
-            name for name in ("groups", "defined_groups", *_MEANS) if hasattr(type(self), name)
+            name for name in ("groups", "defined_groups", *_MEANS) if has_attribute(self, name)
         ]
         values: dict[str, Callable[[], float]] = {n: partial(getattr, self, n) for n in names}
         for mean in _MEANS if isinstance(self._overall, PairedReport) else ():
@@ -193,23 +196,6 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
             values |= under(mean, self.interval(mean)._asdict())
         return values
 
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar of `overall`, and those of the groups.
-
-        Returns:
-            A flat dictionary that is fit for JSON: NaN and infinity are None.
-
-        Cost:
-            That of the template's `to_dict()`, and one pass over the rows.
-
-        Examples:
-            >>> import streameval as se
-            >>> report = se.Grouped(se.BinaryMetrics()).evaluate([0, 1], [0.2, 0.9], group=7)
-            >>> report.to_dict()["group_auc"], report.to_dict()["recall"]
-            (1.0, 1.0)
-        """
-        return fit_for_json(all_values(self))
-
     def to_frame(self, *, intervals: bool = False) -> Any:
         """A table with a row for each group. pandas is imported only now.
 
@@ -223,7 +209,7 @@ class GroupedReport(Printable, Intervals, Generic[Report]):
 
         Raises:
             ImportError: pandas is not installed.
-            ValueError: Intervals were asked for.
+            ValueError: Comparable were asked for.
 
         Cost:
             One pass over the rows.

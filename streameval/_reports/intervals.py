@@ -1,49 +1,26 @@
 """Gives the views their confidence intervals, and their differences from one another."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar, cast
-
-import numpy as np
+from typing import Any, TypeVar
 
 from streameval._inputs.column import shown
-from streameval._inputs.labels import Label
 from streameval._inputs.settings import read_choice, read_confidence
-from streameval._metrics import differences, intervals, variances
-from streameval._metrics.averages import supports
+from streameval._metrics import differences, intervals
 from streameval._metrics.bounds import Bounds
 from streameval._metrics.clusters import GroupSpread
-from streameval._metrics.counts import f_beta
 from streameval._metrics.differences import Difference
-from streameval._metrics.intervals import (
-    Estimate,
-    Interval,
-    NoSquares,
-    checked_squares,
-    effective_rows,
-)
+from streameval._metrics.intervals import Estimate, Interval, NoSquares
 from streameval._metrics.ranking import Floats
-from streameval._reports.table import (
-    METRICS,
-    WITH_ARGUMENT,
-    ClassShares,
-    Frozen,
-    value_at,
-    value_of,
-)
-from streameval._state.counts import ClassCounts, Masses, is_present, squares_of
+from streameval._reports.table import METRICS, WITH_ARGUMENT, Frozen, value_at, value_of
 from streameval._state.groups import GroupedRows
-from streameval._state.joint import JointCounts, PairCells
-from streameval._state.matrix import Cells, count_cells
 
 View = TypeVar("View")
-# These run from -1 to 1.
-SIGNED = ("mcc", "kappa")
-_TALLIES = {metric.key for metric in METRICS if metric.group in ("size", "count", "setting")}
-_ONLY_COUNTS = "of several classes, Grouped keeps only what the metrics of the matrix need."
+# These keys describe the rows, and estimate nothing.
+_FACTS = {"off_scale", *(row.key for row in METRICS if row.group in ("size", "count", "setting"))}
+ONLY_COUNTS = "of several classes, Grouped keeps only what the metrics of the matrix need."
 
 
 class NoInterval(ValueError):
@@ -71,48 +48,61 @@ def is_delong(method: str | None, metric: str) -> bool:
     return True
 
 
-class Intervals(Frozen):
-    """The confidence intervals of any view."""
+class Comparable(Frozen):
+    """Gives a view `interval` and `difference`, for the metrics that its `_estimate` knows.
+
+    Throughout, `frequencies` says whether a weight counts repeated rows, or is a sampling weight.
+    """
 
     # The command sets this on a whole report, in place of passing `frequency_weights` each time.
     _are_frequencies = False
-    # These stand for the report whose rows it has all of, and the one whose rows it has some of.
+    # These tokens let `difference` notice shared rows. A report of slices gives its token to
+    # `overall` as `_all_of`, and to each slice as `_some_of`.
     _all_of: object = None
     _some_of: object = None
     # Inside a `Grouped` this gives the view's rows, so that its intervals can allow for groups.
     _grouped_rows: Callable[[], GroupedRows] | None = None
 
-    def _inner(self, view: View, name: object = None) -> View:
-        """Tells another view of these rows what this one knows. `name` says which class it is."""
-        for key in ("_all_of", "_some_of"):
-            if rows := getattr(self, key):
-                vars(view)[key] = rows if name is None else (rows, name)
-        if self._are_frequencies:
-            vars(view)["_are_frequencies"] = True
-        if self._grouped_rows is not None:
-            of_class = partial(cast(MatrixIntervals, self)._rows_against, name)
-            is_whole = name is None and hasattr(view, "_threshold")  # Only its threshold differs.
-            vars(view)["_grouped_rows"] = self._grouped_rows if is_whole else of_class
-        return view
+    def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
+        """The estimate of one of this view's own metrics, or of one of its averages'."""
+        raise NoInterval(key, "it is no metric of one model's rows.")
 
     def _row_influences(self, key: str, rows: GroupedRows) -> Floats:
-        """How far one unit of each row's weight moves the metric."""
-        raise NoInterval(key, _ONLY_COUNTS)
+        """How far one unit of each row's weight moves the metric. Only a `Grouped` asks."""
+        raise NoInterval(key, ONLY_COUNTS)
+
+    def _against_the_rest(self, name: Any, rows: GroupedRows) -> tuple[Any, Any]:
+        """Which rows are truly not of the named class, and which are predicted not to be."""
+        raise NotImplementedError
+
+    def _same_rows(self, view: View) -> View:
+        """Tells another view of these rows, as at another threshold, what this one knows."""
+        for key in ("_all_of", "_some_of", "_are_frequencies", "_grouped_rows"):
+            if known := getattr(self, key):
+                vars(view)[key] = known
+        return view
+
+    def _one_class(self, view: View, name: object) -> View:
+        """As `_same_rows`, for the view of a class. None names a binary task's positive class."""
+        fields = vars(self._same_rows(view))
+        for key in ("_all_of", "_some_of"):
+            if key in fields and name is not None:
+                fields[key] = fields[key], name
+        if self._grouped_rows is not None:
+            fields["_grouped_rows"] = partial(self._rows_of_class, self._grouped_rows, name)
+        return view
+
+    def _rows_of_class(self, all_rows: Callable[[], GroupedRows], name: object) -> GroupedRows:
+        truth, predicted = self._against_the_rest(name, rows := all_rows())
+        return rows._replace(truth=truth, predicted=predicted, scores=None)
 
     def _require_independent_rows(self, what: str) -> None:
         if self._grouped_rows is not None:
             raise ValueError(f"{what} takes the rows as independent, and not in groups. Omit it.")
 
     def _take_weights_as_frequencies(self) -> None:
-        """Only for a report that nobody has read yet."""
+        """Call it before anything is read, since views inside this one copy the setting."""
         self.__dict__["_are_frequencies"] = True
-
-    def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
-        """The estimate of one of this view's own metrics, or of one of its averages'.
-
-        `frequencies` says whether a weight counts repeated rows.
-        """
-        raise NoInterval(key, "it is no metric of one model's rows.")
 
     def _asked_value(self, key: str) -> float | None:
         metric, _, end = key.rpartition("/")
@@ -122,7 +112,7 @@ class Intervals(Frozen):
         return float(getattr(self.interval(metric), end))
 
     def _with_intervals(self, values: Mapping[str, float]) -> dict[str, float]:
-        """Those of its values, each followed by the ends of any interval that it has."""
+        """The given values, each followed by the ends of its interval if it has one."""
         found = {}
         for key, value in values.items():
             found[key] = value
@@ -130,20 +120,20 @@ class Intervals(Frozen):
                 found |= {f"{key}/{end}": own for end, own in self.interval(key)._asdict().items()}
         return found
 
-    def _owner_of(self, key: str) -> "tuple[Intervals, str]":
+    def _owner_of(self, key: str) -> "tuple[Comparable, str]":
         """The view inside this one that the key is about, and the rest of the key."""
         step, _, rest = key.partition("/")
         if step == self._NAMED:
             name, _, rest = rest.partition("/")
-            return Intervals._owner_of(self._named_parts()[self._names_by_key[name]], rest)
-        if step in self._CHILDREN and isinstance(getattr(self, step), Intervals):
-            return Intervals._owner_of(getattr(self, step), rest)
+            return Comparable._owner_of(self._named_parts()[self._names_by_key[name]], rest)
+        if step in self._CHILDREN and isinstance(getattr(self, step), Comparable):
+            return Comparable._owner_of(getattr(self, step), rest)
         return self, key
 
     def _checked_estimate(self, metric: str, frequency_weights: bool) -> tuple[float, Estimate]:
         value = value_of(self, metric, "metric")
         view, key = self._owner_of(metric)
-        if key in _TALLIES or "_bounds/" in key:
+        if key in _FACTS or "_bounds/" in key:
             raise NoInterval(metric, "it describes these rows, and estimates nothing beyond them.")
         if key.startswith("gap/") or key.rpartition("/")[2] in Difference._fields:
             raise NoInterval(metric, "it is no metric of one model's rows.")
@@ -163,7 +153,7 @@ class Intervals(Frozen):
         view: Any
         view, key = self._owner_of(metric)
         view._require_independent_rows("method='delong'")
-        variance, rows, _ = view._auc_spread(frequency_weights or self._are_frequencies)
+        variance, rows, _ = view._ranking.auc_spread(frequency_weights or self._are_frequencies)
         stretch = 2 if key == "gini" else 1
         return value, getattr(view, f"{key}_bounds"), variance * stretch**2, sum(rows)
 
@@ -209,10 +199,6 @@ class Intervals(Frozen):
             estimate = intervals.symmetric(bounds, variance)._replace(limits=estimate.limits)
         return estimate.interval(read_confidence(confidence))
 
-
-class Comparable(Intervals):
-    """A view of one model's rows."""
-
     def difference(
         self,
         other: "Comparable",
@@ -251,7 +237,7 @@ class Comparable(Intervals):
             >>> [round(part, 3) for part in now.difference(before, "accuracy")]
             [-0.2, -0.334, -0.052, 0.008]
         """
-        if not isinstance(other, Intervals):
+        if not isinstance(other, Comparable):
             raise TypeError(
                 f"other is {shown(other)}: it must be the report of other rows, as compute() gives "
                 "it. For two models on the same rows, use Paired."
@@ -274,99 +260,9 @@ class Comparable(Intervals):
         )
 
     def _unpaired(
-        self, other: Intervals, metric: str, confidence: float, frequency_weights: bool
+        self, other: "Comparable", metric: str, confidence: float, frequency_weights: bool
     ) -> Difference:
         (own, first), (theirs, second) = (
             view._checked_estimate(metric, frequency_weights) for view in (self, other)
         )
         return differences.unpaired(own - theirs, first, second, confidence)
-
-
-class MatrixIntervals(Comparable):
-    """The intervals that follow from a confusion matrix, of two classes or of many."""
-
-    @property
-    def _listed_names(self) -> Sequence[Label]:
-        raise NotImplementedError
-
-    @property
-    def _cells(self) -> Cells:
-        """The classes are numbered as they are listed. A predicted `ignore_label` follows them."""
-        raise NotImplementedError
-
-    def _cells_among(self, joint: JointCounts, predicted: Any) -> Cells:
-        """This model's side of the joint counts, which may list classes that it does not."""
-        places = {name: at for at, name in enumerate(self._listed_names)}
-        numbers = np.array([*(places.get(name, len(places)) for name in joint.keys), len(places)])
-        return Cells(joint.truth, predicted, joint.masses, joint.squares).renumbered(numbers)
-
-    def _influences(self, key: str, cells: Cells) -> Floats:
-        """How far a row in each of these cells moves a metric of the counts."""
-        with np.errstate(all="ignore"):
-            shares, own = np.zeros((4, len(self._listed_names) + 1)), self._cells
-            count_cells(shares, own._replace(masses=own.masses / own.masses.sum(dtype=float)))
-            shares[2] = 1 - shares.sum(axis=0)
-            return variances.cell_influences(_gradient(key, shares), cells.truth, cells.predicted)
-
-    def _predicted_in(self, rows: GroupedRows) -> Any:
-        return rows.predicted
-
-    def _rows_against(self, name: Any) -> GroupedRows:
-        """The rows of a view of one class against the rest."""
-        assert self._grouped_rows is not None
-        rows, names = self._grouped_rows(), self._listed_names
-        place = names.index(name) if rows.scores is None else name == "negative"
-        truth, predicted = (own != place for own in (rows.truth, self._predicted_in(rows)))
-        return rows._replace(truth=truth, predicted=predicted, scores=None)
-
-    def _row_influences(self, key: str, rows: GroupedRows) -> Floats:
-        if key.startswith("top_k") or key == "log_loss":
-            return super()._row_influences(key, rows)
-        truth, predicted = (own.astype(np.intp) for own in (rows.truth, self._predicted_in(rows)))
-        influences = self._influences(
-            "micro/recall" if key == "accuracy" else key, Cells(truth, predicted, truth)
-        )
-        return np.asarray(influences / self._cells.masses.sum())
-
-    def _effective_rows(self, frequencies: bool) -> float:
-        return effective_rows((cells := self._cells).masses, cell_squares(cells, frequencies))
-
-    def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
-        if math.isnan(value):
-            return intervals.UNDEFINED
-        squares = cell_squares(cells := self._cells, frequencies)
-        parts, rows = variances.by_true_class(self._influences(key, cells), cells, squares)
-        variance, is_signed = sum(parts), key in SIGNED
-        if is_signed:
-            value, variance = (value + 1) / 2, variance / 4
-        fewest = self._effective_rows(frequencies) if key.startswith("micro/") else min(rows)
-        estimate = intervals.like_a_share(value, Bounds(value, value), variance, fewest)
-        return estimate.signed() if is_signed else estimate
-
-
-def cell_squares(cells: Cells | PairCells, frequencies: bool) -> Masses:
-    squares = squares_of(*cells[2:]) if cells.masses.dtype.kind == "f" else None
-    return np.asarray(checked_squares(cells.masses, squares, frequencies))
-
-
-def _gradient(key: str, shares: ClassCounts) -> ClassCounts:
-    """How the metric moves with each count. The last column is no class, but can be predicted."""
-    if key in SIGNED:
-        return variances.agreement_gradient(key, shares)
-    key, is_fbeta, beta = ("occurring/recall" if key == "balanced_accuracy" else key).partition(
-        "fbeta/"
-    )
-    kind, _, name = key.rpartition("/")
-    formula = f_beta(float(beta)) if is_fbeta else inspect.getattr_static(ClassShares, name).formula
-    classes = shares[:, :-1]
-    if kind == "micro":
-        pooled = variances.mean_share_gradient(formula, classes.sum(axis=1, keepdims=True), 1)
-        gradient = np.broadcast_to(pooled, classes.shape)
-    elif kind == "weighted":
-        gradient = variances.support_gradient(formula, classes, supports(classes))
-    else:
-        # A binary report lists its positive class first, and has that class's shares as its own.
-        only = np.arange(classes.shape[1]) == (kind == "negative")
-        members = {"macro": is_present(classes), "occurring": supports(classes) > 0}.get(kind, only)
-        gradient = variances.mean_share_gradient(formula, classes, members)
-    return np.pad(gradient, [(0, 0), (0, 1)])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from streameval._reports.table import Frozen, all_values, scale_note, value_of
+from streameval._reports.table import Frozen, all_values, fit_for_json, scale_note, value_of
 
 if TYPE_CHECKING:  # With a default, a type checker takes our classes without a parameter too.
     import typing_extensions
@@ -108,6 +108,38 @@ class Page(NamedTuple):
 
 class Printable(Frozen):
     """A whole report. It prints as its page, in a terminal and in a notebook."""
+
+    def to_dict(self) -> dict[str, float | None]:
+        """Every scalar in the report, and in the reports inside it.
+
+        A key is an attribute's name, after the path to the report that has it:
+
+        - `macro/` and the like for an average, and `class/NAME/` for a class or a label.
+        - `model/`, `baseline/` and `difference/` for two models. Only the main metrics have their
+          differences here.
+        - `overall/`, `other/` and `slice/KEY/` for slices.
+        - `period/START/` for a period, with the start in ISO 8601. In a report of periods or of
+          groups, the keys of `overall` have no prefix.
+
+        Returns:
+            A flat dictionary that is fit for JSON: NaN and infinity are None.
+
+        Cost:
+            O(classes) for the counts. With scores, a few sweeps of each histogram, and for a micro
+            average one sort of them all. Slices, periods and models each cost that again, and two
+            models also a `difference` for each main metric.
+
+        Examples:
+            >>> import streameval as se
+            >>> values = se.BinaryMetrics().evaluate(1, 0.9).to_dict()
+            >>> values["macro/f1"], values["roc_auc"]
+            (1.0, None)
+            >>> sliced = se.Sliced(se.ConfusionMatrix())
+            >>> report = sliced.evaluate(["cat", "dog"], ["cat", "cat"], key="FR")
+            >>> report.to_dict()["slice/FR/class/cat/precision"]
+            0.5
+        """
+        return fit_for_json(all_values(self))
 
     def scalars(self, *keys: str) -> dict[str, float]:
         """Metrics as plain floats, ready for any logger.

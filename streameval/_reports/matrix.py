@@ -19,23 +19,29 @@ from streameval._metrics.averages import Averaging
 from streameval._metrics.bounds import Bounds
 from streameval._metrics.intervals import Estimate, of_first
 from streameval._metrics.probabilities import Losses
-from streameval._reports.binary import BinaryReport
+from streameval._metrics.ranking import Floats
+from streameval._reports.cells import NamedCells, cell_squares
 from streameval._reports.classes import Average, ClassesReport, Part
 from streameval._reports.columns import (
     ColumnSettings,
     ColumnViews,
     RankedAverageReport,
-    RankedAverages,
     RankedClassReport,
     of_outcomes,
 )
-from streameval._reports.intervals import MatrixIntervals, cell_squares
+from streameval._reports.intervals import ONLY_COUNTS, NoInterval
 from streameval._reports.layout import Page, format_mass, format_name
-from streameval._reports.parts import AverageReport, ClassReport, ClassSquares
-from streameval._reports.ranking import loss_bounds, loss_estimate
-from streameval._reports.table import Incomplete, cached
+from streameval._reports.parts import AverageReport, ClassReport, ClassRows, ClassSquares
+from streameval._reports.scores import (
+    Calibration,
+    Ranking,
+    summed_loss_bounds,
+    summed_loss_estimate,
+)
+from streameval._reports.table import BOUNDED, Gaps, Incomplete, cached, optional
 from streameval._state.columns import Columns, Outcomes
 from streameval._state.counts import ClassCounts, pooled, unstacked
+from streameval._state.groups import GroupedRows
 from streameval._state.histogram import BinaryState
 from streameval._state.matrix import Cells, Matrix, listed_cells, listed_margins, present_keys
 
@@ -45,11 +51,11 @@ MOST_PRINTED_CLASSES = 10
 _KAPPA_POWERS = {"linear": 1, "quadratic": 2}
 
 
-def _is_a_scale(classes: Sequence[Any]) -> bool:
+def _are_evenly_spaced(classes: Sequence[Any]) -> bool:
     return not isinstance(classes[0], str) and len({b - a for a, b in pairwise(classes)}) == 1
 
 
-class MatrixReport(ClassesReport[Part, Average], MatrixIntervals):
+class MatrixReport(ClassesReport[Part, Average]):
     """What follows from the confusion matrix."""
 
     _matrix: Matrix
@@ -72,22 +78,33 @@ class MatrixReport(ClassesReport[Part, Average], MatrixIntervals):
         return isinstance(self._index, FoundClasses)
 
     @property
-    def _listed_names(self) -> Sequence[Label]:
-        return self.classes
+    def _named_cells(self) -> NamedCells:
+        return NamedCells(self.classes, self._cells)
 
     @property
     def _class_squares(self) -> ClassSquares:
         return ClassSquares(self._matrix, self._index, len(self.classes))
 
+    def _effective_rows(self, frequencies: bool) -> float:
+        return self._named_cells.effective_rows(frequencies)
+
+    def _against_the_rest(self, name: Any, rows: GroupedRows) -> tuple[Any, Any]:
+        place = self.classes.index(name)
+        return rows.truth != place, rows.predicted != place
+
+    def _row_influences(self, key: str, rows: GroupedRows) -> Floats:
+        if key.startswith("top_k") or key == "log_loss":
+            raise NoInterval(key, ONLY_COUNTS)
+        return self._named_cells.row_influences(key, rows.truth, rows.predicted)
+
     def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
         if key != "accuracy":
-            return super()._estimate(key, value, frequencies)
+            return self._named_cells.estimate(key, value, frequencies)
         cells = self._cells
-        both, is_wrong = (
-            (cells.masses, cell_squares(cells, frequencies)),
-            cells.truth != cells.predicted,
+        is_wrong, squares = cells.truth != cells.predicted, cell_squares(cells, frequencies)
+        return of_first(
+            *(np.bincount(is_wrong, own, 2).tolist() for own in (cells.masses, squares))
         )
-        return of_first(*(np.bincount(is_wrong, own, 2).tolist() for own in both))
 
     def _page(self) -> Page:
         title, grids, notes = super()._page()
@@ -159,7 +176,7 @@ class MatrixReport(ClassesReport[Part, Average], MatrixIntervals):
             0.8
         """
         power = _KAPPA_POWERS[read_choice("weights", weights, _KAPPA_POWERS)]
-        if self._finds_classes and len(found := self.classes) > 2 and not _is_a_scale(found):
+        if self._finds_classes and len(found := self.classes) > 2 and not _are_evenly_spaced(found):
             raise ValueError(
                 f"the classes {shown(found)} were found in the rows, so their order or spacing is "
                 "unknown. Declare them all, in order: ConfusionMatrix(classes=[...])."
@@ -231,37 +248,24 @@ class ConfusionReport(MatrixReport[ClassReport, AverageReport]):
 
     @cached
     def _parts(self) -> Sequence[ClassReport]:
-        return list(map(ClassReport, unstacked(self._listed_counts), self._class_squares.each()))
+        classes = map(ClassRows, unstacked(self._listed_counts), self._class_squares.each())
+        return list(map(ClassReport, classes))
 
-    def _some(
-        self, kind: str, averaging: Averaging, counts: ClassCounts, places: list[int]
+    def _average(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
     ) -> AverageReport:
         return AverageReport(averaging, counts)
 
-    def _average(self, averaging: Averaging) -> AverageReport:
-        """No average depends on the classes' order, or on those without rows."""
+    def _average_of_all(self, kind: str) -> AverageReport:
+        """No average depends on the classes' order, or on those without rows, so none is listed."""
         matrix, ignored = self._matrix, self._index.ignored
-        if ignored is None or ignored not in matrix.slots:
-            return AverageReport(averaging, matrix.margins)
-        return AverageReport(averaging, np.delete(matrix.margins, matrix.slots[ignored], axis=1))
-
-    @property
-    def macro(self) -> AverageReport:
-        """The plain mean over the classes."""
-        return self._average(averages.macro_average)
-
-    @property
-    def micro(self) -> AverageReport:
-        """The metrics of all classes' pooled counts."""
-        return self._average(averages.micro_average)
-
-    @property
-    def weighted(self) -> AverageReport:
-        """The mean over the classes, weighted by support."""
-        return self._average(averages.weighted_average)
+        counts = matrix.margins
+        if ignored is not None and ignored in matrix.slots:
+            counts = np.delete(counts, matrix.slots[ignored], axis=1)
+        return AverageReport(averages.KINDS[kind], counts)
 
 
-class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAverageReport]):
+class MulticlassReport(MatrixReport[RankedClassReport, RankedAverageReport]):
     """What `MulticlassMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN.
@@ -296,14 +300,29 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAve
         outcomes: Outcomes,
         top_label: BinaryState | None,
         by_truth: Sequence[Columns],
+        gaps: Gaps,
     ) -> None:
         super().__init__(matrix, index)
         self.__dict__.update(_columns=columns, _settings=settings, _top_k=top_k, _outcomes=outcomes)
-        self.__dict__.update(_top_label=top_label, _by_truth=by_truth)
+        self.__dict__.update(_top_label=top_label, _by_truth=by_truth, _gaps=gaps)
 
     @cached
     def _views(self) -> ColumnViews:
         return ColumnViews(self, self._class_squares, self._by_truth)
+
+    @property
+    def _parts(self) -> Sequence[RankedClassReport]:
+        return self._views.parts
+
+    def _average(
+        self, kind: str, averaging: Averaging, counts: ClassCounts, places: Sequence[int]
+    ) -> RankedAverageReport:
+        return self._views.average(kind, averaging, counts, places)
+
+    @property
+    def exact(self) -> bool:
+        """False once `max_bins` has joined scores in any class."""
+        return self._views.exact
 
     @property
     def _logits(self) -> bool:
@@ -317,48 +336,64 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAve
 
     def _estimate(self, key: str, value: float, frequencies: bool) -> Estimate:
         if key == "log_loss":
-            return loss_estimate(self._parts, "positives_log_loss", value, frequencies)
+            return summed_loss_estimate(self._each_class, "positives_log_loss", value, frequencies)
+        if key == "brier" or key.rpartition("/")[2] in (*BOUNDED, "roc_auc_ovo"):
+            raise NoInterval(
+                key,
+                "each row adds to every class, and the state does not keep which scores shared a "
+                "row. Each class has its own, as 'class/NAME/roc_auc'.",
+            )
         if (k := key.removeprefix("top_k_accuracy/")) != key:
             return of_outcomes(self._outcomes, self._top_k.index(int(k)) + 1, frequencies)
         return super()._estimate(key, value, frequencies)
 
+    @property
+    def _each_class(self) -> list[Calibration]:
+        return [part._calibration for part in self._parts]
+
     @cached
     def _class_losses(self) -> list[Losses]:
         losses = []
-        for part in self._parts:
-            losses.append(part._losses)
-            part._forget_table()
+        for calibration in self._each_class:
+            losses.append(calibration.losses)
+            calibration.ranking.forget_table()
         return losses
 
     @property
     def log_loss(self) -> float:
         """The mean of -ln(the true class's probability), unclipped. One sweep, on first use."""
+        self._require("log_loss")
         return sum(losses.positives_log_loss for losses in self._class_losses)
 
     @property
     def brier(self) -> float:
         """The sum of the classes' Brier scores, from 0 to 2. One sweep, on first use."""
+        self._require("brier")
         return sum(losses.brier for losses in self._class_losses)
 
     @cached
     def log_loss_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact `log_loss`. One sweep of the bins."""
-        return loss_bounds(self._parts, "positives_log_loss", self.log_loss)
+        self._require("log_loss_bounds")
+        return summed_loss_bounds(self._each_class, "positives_log_loss", self.log_loss)
 
     @cached
     def brier_bounds(self) -> Bounds:
         """`(low, high)`, certain to contain the exact `brier`. One sweep of the bins."""
-        return loss_bounds(self._parts, "brier", self.brier)
+        self._require("brier_bounds")
+        return summed_loss_bounds(self._each_class, "brier", self.brier)
 
     @cached
-    def _of_top_label(self) -> BinaryReport:
+    def _calibration(self) -> Calibration:
+        """The calibration of each row's best score."""
         if self._top_label is None:
             raise Incomplete(
                 "calibration_error needs each row's best score, which some rows were saved "
                 "without. Count them again, or read it for each class in per_class."
             )
-        return BinaryReport(self._top_label, self._settings.threshold, self._logits)
+        return Calibration(Ranking(self._top_label), self._logits)
 
+    @optional
     def calibration_error(self, bins: int = 10, strategy: str = "uniform") -> float:
         """The top-label calibration error: of the best probability, as the chance of being right.
 
@@ -381,7 +416,4 @@ class MulticlassReport(RankedAverages, MatrixReport[RankedClassReport, RankedAve
             >>> report.calibration_error()
             0.25
         """
-        return self._of_top_label.calibration_error(bins, strategy)
-
-    def _calibration_error_bounds(self) -> Bounds:
-        return self._of_top_label._calibration_error_bounds()
+        return self._calibration.error(bins, strategy)

@@ -17,11 +17,10 @@ from streameval._metrics.clusters import GroupSpread
 from streameval._metrics.differences import Difference
 from streameval._metrics.intervals import hits_and_misses
 from streameval._reports.binary import BinaryReport
+from streameval._reports.cells import SIGNED, cell_squares
 from streameval._reports.intervals import (
-    SIGNED,
-    Intervals,
+    Comparable,
     NoInterval,
-    cell_squares,
     is_delong,
     refusing_by_name,
 )
@@ -33,16 +32,13 @@ from streameval._reports.layout import (
     format_rows,
     format_share,
 )
-from streameval._reports.ranking import LOSSES
+from streameval._reports.scores import LOSSES
 from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
-    ClassShares,
-    all_values,
+    SHARES,
     cached,
-    fit_for_json,
     has_value,
-    keys_of_view,
     value_of,
 )
 from streameval._state.counts import Confusion, Masses
@@ -56,12 +52,12 @@ _MAIN_BINARY = ("roc_auc", "average_precision", "accuracy", "precision", "recall
 _MAIN_CLASSES = ("accuracy", "macro/precision", "macro/recall", "macro/f1")
 # Each of these is a share of rows that are the same for both models.
 _OF_THE_SAME_ROWS = ("accuracy", "recall", "specificity", "fpr", "predicted_rate")
-_AT_THE_THRESHOLD = (*_OF_THE_SAME_ROWS, *keys_of_view(ClassShares()), *SIGNED)
+_AT_THE_THRESHOLD = (*_OF_THE_SAME_ROWS, *SHARES, *SIGNED)
 _CONFIDENCE = 0.95
 DIFFERENCE_HEADINGS = ("model", "baseline", "difference", "95% interval", "p")
 
 
-class PairedReport(Printable, Intervals, Generic[Report]):
+class PairedReport(Printable, Comparable, Generic[Report]):
     """What `Paired.compute()` returns. Later updates never change it.
 
     Cost:
@@ -121,7 +117,7 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         """The sum of the weights; `n` if there are none."""
         return cast(float, self._reports[0].total_weight)
 
-    def difference(
+    def difference(  # type: ignore[override]
         self,
         metric: str,
         confidence: float = 0.95,
@@ -199,7 +195,7 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         if value and {-1 if metric in SIGNED else 0, 1} & set(self._both(metric)):
             return self._apart(metric, level, frequencies)
         sides = zip(self._reports, self._cells, strict=True)
-        own, theirs = (report._influences(metric, own) for report, own in sides)
+        own, theirs = (report._named_cells.influences(metric, own) for report, own in sides)
         parts, rows = variances.by_true_class(own - theirs, cells, squares)
         reach = 2 if metric in SIGNED else 1
         return differences.welch(value, Bounds(value, value), parts, rows, reach, level)
@@ -233,7 +229,7 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         """The difference itself, of a metric that can be tested."""
         is_binary = isinstance(self.model, BinaryReport)
         kinds = (*AVERAGES, *(("positive", "negative") if is_binary else ()))
-        offered = {f"{kind}/{key}" for kind in kinds for key in keys_of_view(ClassShares())}
+        offered = {f"{kind}/{key}" for kind in kinds for key in SHARES}
         offered |= {"accuracy", "balanced_accuracy"}
         if is_binary:
             offered |= {*BOUNDED, *LOSSES, *_AT_THE_THRESHOLD}
@@ -252,7 +248,7 @@ class PairedReport(Printable, Intervals, Generic[Report]):
         """Each model's cell for every combination of a true class and two predicted ones."""
         joint = self._count_outcomes()
         sides = zip(self._reports, joint.columns[1:], strict=True)
-        return [report._cells_among(joint, predicted) for report, predicted in sides]
+        return [report._named_cells.among(joint, predicted) for report, predicted in sides]
 
     def _disagreements(self, share: str, squares: Masses) -> tuple[float, float, float]:
         """The rows that are hits of the model alone, those of the baseline alone, and all.
@@ -281,10 +277,10 @@ class PairedReport(Printable, Intervals, Generic[Report]):
 
     def _spreads_of(self, metric: str, frequencies: bool) -> list[variances.ClassSpread]:
         def influences_of(at: int) -> variances.Influences:
-            report, (_, squared) = self._reports[at], tables[at]
+            report = self._reports[at]
             if metric in LOSSES:
-                return cast(variances.Influences, report._loss_influences(metric))
-            return variances.Influences.joined(report._ranking_influences(metric, squared))
+                return cast(variances.Influences, report._calibration.influences(metric))
+            return cast(variances.Influences, report._ranking.influences(metric, tables[at][1]))
 
         joint = self._scores.value()
         squares = [cell_squares(side, frequencies) for side in joint.sides]
@@ -332,25 +328,6 @@ class PairedReport(Printable, Intervals, Generic[Report]):
                     part, self._bounds, metric, name
                 )
         return values
-
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar of both models, and the differences of the main metrics.
-
-        Returns:
-            A flat dictionary that is fit for JSON. Its keys start with `model/`, `baseline/` and
-            `difference/`.
-
-        Cost:
-            That of both models' `to_dict()`, and of `difference` for each main metric.
-
-        Examples:
-            >>> import streameval as se
-            >>> report = se.Paired(se.BinaryMetrics()).evaluate(1, 0.9, baseline=0.2)
-            >>> values = report.to_dict()
-            >>> values["baseline/recall"], values["difference/recall"]
-            (0.0, 1.0)
-        """
-        return fit_for_json(all_values(self))
 
     def _frame_rows(self, intervals: bool) -> tuple[str, Mapping[Any, Mapping[str, float]]]:
         names = ("model", "baseline", "difference", *Difference._fields[1:])

@@ -10,7 +10,7 @@ from streameval._inputs.times import EARLIEST, LATEST, Duration, read_time
 from streameval._inputs.zones import read_timezone, zone_named
 from streameval._reports.layout import Page, Printable, Report, format_count, format_rows
 from streameval._reports.sliced import Reporter, SlicedReport, summary_page
-from streameval._reports.table import all_values, cached, fit_for_json
+from streameval._reports.table import cached
 
 MOST_PRINTED_PERIODS = 60
 
@@ -200,24 +200,6 @@ class PeriodsReport(Printable, Mapping[datetime, Report]):
 
     def _named_parts(self) -> Mapping[str, Report]:
         return self._by_name
-
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar of all rows together, and of each period.
-
-        Returns:
-            A flat dictionary that is fit for JSON. It has the keys of `overall.to_dict()`, and
-            each period's after `period/START/`, with the start in ISO 8601.
-
-        Cost:
-            That of `to_dict()` for each period, and for all rows together.
-
-        Examples:
-            >>> import streameval as se
-            >>> report = se.Periods(se.BinaryMetrics(), "1mo").evaluate(1, 0.9, time="2026-03-05")
-            >>> report.to_dict()["period/2026-03-01/recall"]
-            1.0
-        """
-        return fit_for_json(all_values(self))
 
     def _frame_rows(self, intervals: bool) -> tuple[Any, Mapping[Any, Mapping[str, float]]]:
         """With slices, there is a row for each slice of each period."""

@@ -29,11 +29,11 @@ from streameval._reports.layout import (
 from streameval._reports.matrix import MOST_PRINTED_CLASSES
 from streameval._reports.paired import DIFFERENCE_HEADINGS, PairedReport
 from streameval._reports.table import (
+    Gaps,
     Incomplete,
-    all_values,
     cached,
-    fit_for_json,
     keys_of_view,
+    optional,
     value_at,
     value_of,
 )
@@ -105,10 +105,15 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
     _reports: dict[Key, Any]
 
     def __init__(
-        self, states: Mapping[Any, Any], other: Any, reporter: Reporter, naming: Naming
+        self,
+        states: Mapping[Any, Any],
+        other: Any,
+        reporter: Reporter,
+        naming: Naming,
+        gaps: Gaps = (),
     ) -> None:
         self.__dict__.update(_states=states, _other=other, _reporter=reporter, _reports={})
-        self.__dict__.update(_naming=naming, _all_of=object())
+        self.__dict__.update(_naming=naming, _gaps=gaps, _all_of=object())
 
     @property
     def _columns(self) -> tuple[str, ...]:
@@ -174,6 +179,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
         With several classes, a slice's AUC is its macro average. Of two models, it is `model`'s.
         It raises a `ValueError` if `other` has rows, since the slices are then only a sample.
         """
+        self._require("group_auc")
         self._require_all_rows("group_auc", ", or for very many, such as users, use Grouped")
         aucs = [getattr(headline(report), "roc_auc", math.nan) for report in self._slices]
         return averages.mean_of_defined(aucs, [report.total_weight for report in self._slices])
@@ -181,6 +187,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
     @cached
     def group_auc_bounds(self) -> bounds.Bounds:
         """`(low, high)`, certain to contain the exact `group_auc`."""
+        self._require("group_auc_bounds")
         value, reports = self.group_auc, list(map(model_of, self._slices))
         if all(getattr(report, "exact", True) for report in reports):
             return bounds.Bounds(value, value)
@@ -196,7 +203,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
         parts = [part for part in map(model_of, self._slices) if not math.isnan(part.roc_auc)]
         total, variance, of_shares = sum(part.total_weight for part in parts), 0.0, 0.0
         for part in parts:
-            share, (own, rows, _) = part.total_weight / total, part._auc_spread(frequencies)
+            share, (own, rows, _) = part.total_weight / total, part._ranking.auc_spread(frequencies)
             # One row of a class shows no variance. No AUC varies more than one pair's outcome does.
             own = max(value * (1 - value), (part.roc_auc - value) ** 2) if math.isnan(own) else own
             moved = (part.roc_auc - value) ** 2 / part._effective_rows(frequencies)
@@ -212,6 +219,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
         value_at(self.overall, metric)
         return self.gap(metric)
 
+    @optional
     def at(self, threshold: float) -> "SlicedReport[BinaryReport]":
         """The report of the same rows with every slice at another threshold.
 
@@ -287,7 +295,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
             if self._columns[at] in columns
         }
         naming = self._naming._replace(columns=columns if len(columns) > 1 else (), ranks=ranks)
-        return type(self)(states, self._other, self._reporter, naming)
+        return type(self)(states, self._other, self._reporter, naming, self._gaps)
 
     def gap(self, metric: str) -> float:
         """The highest slice's value less the lowest's. `other` is no slice.
@@ -331,25 +339,6 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
             key: part._frame_row(intervals) for key, part in zip(self, self._slices, strict=True)
         }
         return self._columns or "slice", rows
-
-    def to_dict(self) -> dict[str, float | None]:
-        """Every scalar in the report and in its slices.
-
-        Returns:
-            A flat dictionary that is fit for JSON. The parts' keys start with `overall/`,
-            `other/` and `slice/KEY/`.
-
-        Cost:
-            That of `to_dict()` for each slice, and for all rows together.
-
-        Examples:
-            >>> import streameval as se
-            >>> sliced = se.Sliced(se.BinaryMetrics())
-            >>> sliced.update([0, 1], [0.2, 0.9], key="FR")
-            >>> sliced.compute().to_dict()["slice/FR/roc_auc"]
-            1.0
-        """
-        return fit_for_json(all_values(self))
 
     def _named_parts(self) -> Mapping[Key, Report]:
         return self

@@ -1,13 +1,13 @@
-"""The table of metrics, which `to_dict`, the printed pages and the exporter all read.
+"""The base of every view, and the table of metrics that `to_dict`, pages and the exporter read.
 
-A view has a metric if its class has an attribute of that name. `lacking` takes some away.
+A view has a metric if its class has an attribute of that name, and none of the view's gaps names
+it. A `Gap` says which attributes the rows cannot give, and why: `ranking=False` kept no scores,
+say. Reading such an attribute raises an `AttributeError` with that reason, and `dir` leaves it out.
 """
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 
@@ -36,15 +36,32 @@ else:
             return view.__dict__.setdefault(self.attrname, self.func(view))
 
 
+class Gap(NamedTuple):
+    """Attributes that a view cannot give, and why."""
+
+    names: frozenset[str]
+    reason: str
+
+
+Gaps = tuple[Gap, ...]
+
+
 class Frozen:
     """The base of every view. It refuses assignment, so subclasses fill `__dict__` directly."""
 
-    _CHILDREN: tuple[str, ...] = ()  # These attributes are views too, and are part of `to_dict`.
-    _NAMED: str | None = None  # This starts the keys of the views that `_named_parts` gives.
-    _WHOLE: str | None = None  # All other keys are those of the view in this attribute.
-    _gaps: "tuple[Gap, ...]" = ()  # `lacking` sets this, and the views inside share it.
+    # These three say how the keys of `to_dict` lead to the views inside this one.
+    _CHILDREN: tuple[str, ...] = ()  # These attributes hold views, such as `macro`.
+    _NAMED: str | None = None  # This word starts the keys of `_named_parts`, such as "class".
+    _WHOLE: str | None = None  # This attribute holds a view whose keys take no prefix.
+    _gaps: Gaps = ()
+
+    def _require(self, name: str) -> None:
+        """Refuses an attribute that one of the view's gaps names."""
+        if self._gaps and why_lacking(self, name):
+            raise _no_attribute(self, name)
 
     def _named_parts(self) -> Mapping[Any, Any]:
+        """The views of its classes, slices or periods."""
         return {}
 
     def _further_values(self) -> Mapping[str, Callable[[], float]]:
@@ -52,7 +69,7 @@ class Frozen:
         return {}
 
     def _asked_value(self, key: str) -> float | None:
-        """The value of a key that is worked out only when it is asked for, if it is one."""
+        """The value of a key that `to_dict` leaves out, such as `f1/low`, or else None."""
         return None
 
     @cached
@@ -66,9 +83,24 @@ class Frozen:
         raise AttributeError(f"cannot delete {name!r}: a report is immutable.")
 
     def __dir__(self) -> list[str]:
-        return [
-            name for name in super().__dir__() if name in self.__dict__ or hasattr(type(self), name)
-        ]
+        public = (name for name in super().__dir__() if name[0] != "_" or name.endswith("__"))
+        return [name for name in public if name in vars(self) or has_attribute(self, name)]
+
+
+class _OptionalMethod:
+    def __init__(self, method: Any) -> None:
+        self._method = method
+        functools.update_wrapper(cast(Any, self), method)
+
+    def __get__(self, view: Frozen | None, owner: type) -> Any:
+        if view is not None:
+            view._require(self._method.__name__)
+        return self._method.__get__(view, owner)
+
+
+def optional(method: Value) -> Value:
+    """Marks a method that a gap can name, so that `hasattr` tells whether it can be called."""
+    return cast(Value, _OptionalMethod(method))
 
 
 class Incomplete(ValueError):
@@ -79,31 +111,38 @@ class Metric(NamedTuple):
     """One row of the table."""
 
     key: str  # This is the attribute's name, and the key in `to_dict`.
-    group: str  # It says where a page shows the metric.
+    group: str  # The group decides where a page shows the metric.
     exported_as: str | None = None  # This is its name in Prometheus, if it is exported.
     meaning: str = ""
 
 
-class ClassShare(property):
-    """A share of the confusion counts that each class, each average and a binary report have."""
-
-    def __init__(self, formula: Formula, meaning: str) -> None:
-        super().__init__(lambda view: view._evaluate(formula))
-        self.formula, self.__doc__ = formula, meaning
-
-    if TYPE_CHECKING:
-
-        def __get__(self, view: Any, owner: Any = None, /) -> float: ...  # type: ignore[override]
-
-
 class ClassShares(Frozen):
-    """The shares of whichever counts `_evaluate` is about. Each line here joins the table."""
+    """The shares that a binary report, a class and an average all have. Each joins the table."""
 
-    precision = ClassShare(metrics.precision, "TP / (TP + FP).")
-    recall = ClassShare(metrics.recall, "TP / (TP + FN).")
-    f1 = ClassShare(metrics.f1, "2TP / (2TP + FP + FN).")
-    iou = ClassShare(metrics.iou, "TP / (TP + FP + FN).")
+    def _share(self, key: str, formula: Formula) -> float:
+        raise NotImplementedError
 
+    @property
+    def precision(self) -> float:
+        """TP / (TP + FP)."""
+        return self._share("precision", metrics.precision)
+
+    @property
+    def recall(self) -> float:
+        """TP / (TP + FN)."""
+        return self._share("recall", metrics.recall)
+
+    @property
+    def f1(self) -> float:
+        """2TP / (2TP + FP + FN)."""
+        return self._share("f1", metrics.f1)
+
+    @property
+    def iou(self) -> float:
+        """TP / (TP + FP + FN)."""
+        return self._share("iou", metrics.iou)
+
+    @optional
     def fbeta(self, beta: float) -> float:
         """The F-score that counts recall `beta` times as much as precision.
 
@@ -126,16 +165,14 @@ class ClassShares(Frozen):
             >>> round(metrics.compute().fbeta(2), 4)
             0.8333
         """
-        return self._evaluate(metrics.f_beta(read_beta(beta)))
-
-    def _evaluate(self, formula: Formula) -> float:
-        raise NotImplementedError
+        return self._share("fbeta", metrics.f_beta(read_beta(beta)))
 
     def __repr__(self) -> str:
         values = ", ".join(f"{key}={getattr(self, key)!r}" for key in keys_of_view(self))
         return f"{type(self).__name__}({values})"
 
 
+SHARES = {key: own for key, own in vars(ClassShares).items() if isinstance(own, property)}
 METRICS = (
     Metric("n", "size", "rows", "Rows counted."),
     Metric("total_weight", "size", "weight", "Sum of the rows' weights."),
@@ -144,11 +181,7 @@ METRICS = (
     Metric("fp", "count", "false_positives", "Negatives predicted positive."),
     Metric("tn", "count", "true_negatives", "Negatives predicted negative."),
     Metric("fn", "count", "false_negatives", "Positives predicted negative."),
-    *(
-        Metric(key, "class", key, str(member.__doc__))
-        for key, member in vars(ClassShares).items()
-        if isinstance(member, ClassShare)
-    ),
+    *(Metric(key, "class", key, str(share.__doc__)) for key, share in SHARES.items()),
     Metric("support", "size", "support", "Rows that truly are of the class, or their weight."),
     Metric("roc_auc", "ranking", "roc_auc", "Area under the ROC curve."),
     Metric(
@@ -194,7 +227,7 @@ BOUNDED = tuple(metric.key for metric in METRICS if metric.group in ("ranking", 
 AVERAGES = ("macro", "micro", "weighted")
 
 
-class Asked(NamedTuple):
+class MetricWithArgument(NamedTuple):
     """A metric that is worked out only for a key that names it, such as `fbeta/2`."""
 
     needs: str  # A view has the metric if it has this method.
@@ -203,46 +236,20 @@ class Asked(NamedTuple):
 
 
 WITH_ARGUMENT = {
-    "calibration_error": Asked("calibration_error", "", lambda view, _: view.calibration_error()),
-    "fbeta": Asked("fbeta", "2", lambda view, beta: view.fbeta(beta)),
-    "partial_roc_auc": Asked("partial_roc_auc", "0.01", lambda view, at: view.partial_roc_auc(at)),
-    "recall_at_precision": Asked(
+    "calibration_error": MetricWithArgument(
+        "calibration_error", "", lambda view, _: view.calibration_error()
+    ),
+    "fbeta": MetricWithArgument("fbeta", "2", lambda view, beta: view.fbeta(beta)),
+    "partial_roc_auc": MetricWithArgument(
+        "partial_roc_auc", "0.01", lambda view, at: view.partial_roc_auc(at)
+    ),
+    "recall_at_precision": MetricWithArgument(
         "threshold_for", "0.9", lambda view, least: view._recall_at("precision", least)
     ),
-    "recall_at_fpr": Asked(
+    "recall_at_fpr": MetricWithArgument(
         "threshold_for", "0.01", lambda view, most: view._recall_at("fpr", most)
     ),
 }
-
-
-class _Signpost:
-    """Stands under a name that a view may lack, and says what to read instead.
-
-    A `__getattr__` could do the same, but would slow down every attribute of every view.
-    """
-
-    def __init__(self, name: str, key: str) -> None:
-        self._name, self._key = name, key
-
-    def __get__(self, view: Any, owner: type) -> NoReturn:
-        problem = f"{owner.__name__!r} object has no attribute {self._name!r}"
-        raise AttributeError(problem if view is None else f"{problem}. {self._remedy(view)}")
-
-    def _remedy(self, view: Any) -> str:
-        key = self._key
-        if reason := why_lacking(view, key):
-            return reason
-        if hasattr(type(view), key):
-            return f"Read {key}."
-        if key == "roc_auc_ovo":
-            return "It is in macro and weighted of MulticlassMetrics(..., one_vs_one=True)."
-        if hasattr(type(view), "baseline"):
-            return f"Read {key} from report.model or report.baseline, or call difference()."
-        if hasattr(type(view), "overall"):
-            return f"Read it from report.overall, or from a slice such as report[key], as {key}."
-        if hasattr(type(view), "per_class") and hasattr(type(view.macro), key):
-            return f"Read macro.{key}, micro.{key}, weighted.{key} or per_class[name].{key}."
-        return f"{key} needs scores: read it from a binary, multiclass or multilabel report."
 
 
 # These are other libraries' names for our metrics.
@@ -250,17 +257,49 @@ _OTHER_NAMES = {
     **dict.fromkeys(("auc", "auroc", "roc_auc_score"), "roc_auc"),
     **dict.fromkeys(("ap", "auprc", "pr_auc"), "average_precision"),
     "f1_score": "f1",
-    "roc_auc_ovo": "roc_auc_ovo",
 }
-for _name in (*_OTHER_NAMES, *(row.key for row in METRICS if row.group in ("class", "ranking"))):
-    setattr(Frozen, _name, _Signpost(_name, _OTHER_NAMES.get(_name, _name)))
+# Users look for these names on every kind of report.
+_SOUGHT = (*_OTHER_NAMES, *SHARES, "roc_auc", "average_precision", "roc_auc_ovo")
 
 
-class Gap(NamedTuple):
-    """Attributes that a view cannot give, and why."""
+class _Signpost:
+    """Answers for a sought name that the view's class does not define, and says what to read.
 
-    names: frozenset[str]
-    reason: str
+    A `__getattr__` could do the same, but in Python 3.11 it slows down every other attribute.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, view: Frozen | None, owner: type) -> NoReturn:
+        raise AttributeError(self._name) if view is None else _no_attribute(view, self._name)
+
+
+for _name in _SOUGHT:
+    setattr(Frozen, _name, _Signpost(_name))
+
+
+def _no_attribute(view: Frozen, name: str) -> AttributeError:
+    problem = f"{type(view).__name__!r} object has no attribute {name!r}"
+    return AttributeError(f"{problem}. {_remedy(view, name)}")
+
+
+def _remedy(view: Any, name: str) -> str:
+    """Why the view has no such attribute, or what to read in its place."""
+    key = _OTHER_NAMES.get(name, name)
+    if reason := why_lacking(view, key):
+        return reason
+    if has_attribute(view, key):
+        return f"Read {key}."
+    if key == "roc_auc_ovo":
+        return "It is in macro and weighted of MulticlassMetrics(..., one_vs_one=True)."
+    if has_attribute(view, "baseline"):
+        return f"Read {key} from report.model or report.baseline, or call difference()."
+    if has_attribute(view, "overall"):
+        return f"Read it from report.overall, or from a slice such as report[key], as {key}."
+    if has_attribute(view, "per_class") and has_attribute(getattr(view, "macro", None), key):
+        return f"Read macro.{key}, micro.{key}, weighted.{key} or per_class[name].{key}."
+    return f"{key} needs scores: read it from a binary, multiclass or multilabel report."
 
 
 _BOUNDS = frozenset(f"{key}_bounds" for key in ESTIMATES)
@@ -286,32 +325,18 @@ NO_PROBABILITIES = Gap(
 NO_BOUNDS = Gap(_BOUNDS, "It is an estimate without labels, whose error nothing can bound.")
 
 
-@functools.cache
-def _lacking(kind: Any, gaps: tuple[Gap, ...]) -> type:
-    def reduce(view: Any) -> tuple[Any, ...]:
-        return _unpickled, (kind, gaps), view.__dict__
-
-    names = (name for gap in gaps for name in gap.names if hasattr(kind, name))
-    members: dict[str, Any] = {name: _Signpost(name, name) for name in names}
-    if NO_RANKING in gaps and hasattr(kind, "exact"):
-        members["exact"] = True
-    members |= {"_gaps": gaps, "__reduce__": reduce}
-    return type(kind.__name__, (kind,), members | {"__module__": kind.__module__})
-
-
-def lacking(kind: type[Value], gaps: tuple[Gap, ...]) -> type[Value]:
-    """That class of view without those attributes. A whole view so pays for no check."""
-    return _lacking(cast(Hashable, kind), gaps) if gaps else kind
-
-
-def _unpickled(kind: type, gaps: tuple[Gap, ...]) -> object:
-    return object.__new__(lacking(kind, gaps))
+def has_attribute(view: Any, name: str) -> bool:
+    """As `hasattr`, but without working the value out."""
+    return hasattr(type(view), name) and not why_lacking(view, name)
 
 
 def why_lacking(view: Any, name: str) -> str:
-    """The reason, if the view has a gap there. `NO_THRESHOLD` speaks for both gaps of scale."""
-    gap = next((gap for gap in view._gaps if name in gap.names), None)
-    return "" if gap is None else scale_note(view) if gap == NO_PROBABILITIES else gap.reason
+    """The reason of the gap that names the attribute, or "" if none does."""
+    for gap in view._gaps:
+        if name in gap.names:
+            # If the threshold is lacking too, that reason covers both.
+            return scale_note(view) if gap == NO_PROBABILITIES else cast(str, gap.reason)
+    return ""
 
 
 def scale_note(view: Any) -> str:
@@ -321,14 +346,15 @@ def scale_note(view: Any) -> str:
 
 def keys_of_view(view: object, *groups: str) -> tuple[str, ...]:
     """The metrics that the view has, in the table's order: all, or those in these groups."""
-    return _keys_of_class(cast(Hashable, type(view)), groups)
+    return _keys_of_class(cast(Hashable, type(view)), getattr(view, "_gaps", ()), groups)
 
 
-@lru_cache
-def _keys_of_class(kind: type, groups: tuple[str, ...]) -> tuple[str, ...]:
+@functools.lru_cache(512)
+def _keys_of_class(kind: type, gaps: Gaps, groups: tuple[str, ...]) -> tuple[str, ...]:
     wanted = (metric.key for metric in METRICS if not groups or metric.group in groups)
+    kept = (key for key in wanted if not any(key in gap.names for gap in gaps))
     # A method is no value: the `ks` of scores without labels needs a reference.
-    return tuple(key for key in wanted if hasattr(kind, key) and not callable(getattr(kind, key)))
+    return tuple(key for key in kept if hasattr(kind, key) and not callable(getattr(kind, key)))
 
 
 def value_or_nan(view: Any, name: str) -> Any:
@@ -397,7 +423,7 @@ def value_at(view: Any, key: str) -> float:
         return value_at(view._named_parts()[view._names_by_key[name]], rest)
     own, bounded = keys_of_view(view), step.removesuffix("_bounds")
     if bounded in WITH_ARGUMENT:
-        return _asked_for(view, bounded, key)
+        return _with_argument(view, bounded, key)
     if step in own or (bounded in ESTIMATES and bounded in own and NO_BOUNDS not in view._gaps):
         value = getattr(view, step)
         value = value._asdict() if hasattr(value, "_asdict") else value
@@ -406,14 +432,15 @@ def value_at(view: Any, key: str) -> float:
             return cast(float, entries[key])
     if work_out := view._further_values().get(key):
         return cast(float, work_out())
-    signpost = inspect.getattr_static(view, step, None)
-    raise KeyError(signpost._remedy(view) if isinstance(signpost, _Signpost) else "")
+    is_known = step in _SOUGHT or (hasattr(type(view), step) and why_lacking(view, step))
+    raise KeyError(_remedy(view, step) if is_known and not has_attribute(view, step) else "")
 
 
-def _asked_for(view: Any, name: str, key: str) -> float:
+def _with_argument(view: Any, name: str, key: str) -> float:
+    """The value of a key such as `fbeta/2` or `recall_at_fpr/0.01_bounds/low`."""
     needs, example, value_with = WITH_ARGUMENT[name]
     if not hasattr(view, needs):
-        raise KeyError(why_lacking(view, needs) or _Signpost(name, needs)._remedy(view))
+        raise KeyError(_remedy(view, needs))
     key, _, end = key.partition("_bounds/")
     try:
         argument = float(key.removeprefix(f"{name}/")) if example or key != name else 0.0
@@ -424,9 +451,10 @@ def _asked_for(view: Any, name: str, key: str) -> float:
     value = value_with(view, argument)
     if not end or name == "fbeta":
         return value
-    ends = (
-        view._curve_bounds(name, argument, value) if example else view._calibration_error_bounds()
-    )
+    if example:
+        ends = view._ranking.curve_bounds(name, argument, value)
+    else:
+        ends = view._calibration.error_bounds()
     return cast(float, getattr(ends, end))
 
 

@@ -16,7 +16,6 @@ from streameval._inputs.labels import KnownLabels
 from streameval._reports.grouped import NO_GROUP_AUC, GroupedReport
 from streameval._reports.layout import Report
 from streameval._reports.sliced import model_of
-from streameval._reports.table import lacking
 from streameval._saving.fields import (
     Arrays,
     Encoded,
@@ -125,8 +124,8 @@ class Groups(Wrapper[GroupedState]):
         return classes.keys_at(np.arange(len(listed) + (classes.ignored is not None)), listed)
 
     def report(self, state: GroupedState) -> Any:
-        view = lacking(GroupedReport, () if self._is_binary else (NO_GROUP_AUC,))
-        report: Any = view(self.inner.report(state.overall), _RowsOnDemand(self, state))
+        rows, gaps = _RowsOnDemand(self, state), () if self._is_binary else (NO_GROUP_AUC,)
+        report: Any = GroupedReport(self.inner.report(state.overall), rows, gaps)
         if self._reports_overall:
             vars(report.overall)["_grouped"] = report
             return report.overall
@@ -173,7 +172,7 @@ class Groups(Wrapper[GroupedState]):
         rows = decode_groups(*saved, overall.rows, self._outputs, len(keys) - 1 if keys else 1)
         if not overall.rows:
             return self.empty(), known
-        cells = model_of(self.inner.report(overall))._cells
+        cells = model_of(self.inner.report(overall))._named_cells.cells
         own, theirs = np.bincount(rows.truth, rows.weights), np.bincount(cells.truth, cells.masses)
         is_alike = len(own) == len(theirs) and all(
             agree(float(a), float(b), overall.rows) for a, b in zip(own, theirs, strict=True)

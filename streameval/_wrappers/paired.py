@@ -161,15 +161,15 @@ class TwoModels(Wrapper[PairedState]):
     def decode(self, fields: dict[str, Any], arrays: Arrays) -> tuple[PairedState, KnownLabels]:
         saved = decode_parts(fields.get("parts"), arrays, 5 if self._pairs_scores else 3)
         models, known = self._decode_parts(saved[:2])
-        rows, reports = models[0].rows, list(map(self.inner.report, models))
+        rows, matrices = models[0].rows, [self.inner.report(own)._named_cells for own in models]
         require(rows == models[1].rows, "its two models differ in their rows")
         classes = self._classes
-        listed = classes.listed({name for report in reports for name in report._listed_names})
+        listed = classes.listed({name for matrix in matrices for name in matrix.names})
         counts = decode_joint_counts(saved[2][1], rows, range(len(listed) + 1))._replace(
             keys=listed
         )
-        for report, predicted in zip(reports, counts.columns[1:], strict=True):
-            require_matrix_of(report._cells_among(counts, predicted), report._cells, rows)
+        for matrix, predicted in zip(matrices, counts.columns[1:], strict=True):
+            require_matrix_of(matrix.among(counts, predicted), matrix.cells, rows)
         if not rows:
             return self.empty(), known
         scores = self._empty.scores

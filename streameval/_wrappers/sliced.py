@@ -17,7 +17,7 @@ from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.settings import read_count
 from streameval._reports.layout import Report
 from streameval._reports.sliced import Naming, SlicedReport
-from streameval._reports.table import NO_RANKING, Gap, lacking
+from streameval._reports.table import NO_RANKING, Gap
 from streameval._saving.fields import Arrays, Encoded, decode_parts, refusal_is_impossible, require
 from streameval._saving.rows import decode_names
 from streameval._state import lazy
@@ -135,8 +135,8 @@ class _SliceRelay(Relay):
 
     def __init__(self, inner: Any, rows: Any, start: int, report: SlicedReport[Any]) -> None:
         super().__init__(rows, start, report._states)
-        self._inner, self._view = inner, type(report)
-        self._rest = report._other, report._reporter, report._naming
+        self._inner = inner
+        self._rest = report._other, report._reporter, report._naming, report._gaps
 
     def _passed_on(self, states: Any, event: Any) -> Any:
         y, output, weight, key, _ = event
@@ -148,7 +148,7 @@ class _SliceRelay(Relay):
         return {**states, key: grown} if is_alike else None
 
     def _report(self, states: Any, now: int | None) -> Any:
-        return self._view(states, *self._rest)
+        return SlicedReport(states, *self._rest)
 
 
 def _as_listed(key: Any) -> Any:
@@ -215,7 +215,7 @@ class Slices(Wrapper[SlicedState]):
             columns = tuple(dict(example))
         reporter = self.inner.judged_by([*slices.values(), other])
         naming = Naming(columns, not self._sorter.free_slices and bool(listed), state.ranks)
-        return lacking(SlicedReport, gaps)(listed, other, reporter, naming)
+        return SlicedReport(listed, other, reporter, naming, gaps)
 
     def relay(self, rows: Any, start: int, report: SlicedReport[Any]) -> Relay | None:
         """Logits that may yet be warned of, as looking like probabilities, are not followed."""

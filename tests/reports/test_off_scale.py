@@ -77,3 +77,11 @@ def test_half_precision_may_round_past_1(rounded):
     report = se.BinaryMetrics().evaluate([1, 0, 1], [rounded, -1e-4, 0.25])
     assert (report.recall, report.log_loss) == (0.5, pytest.approx(np.log(4) / 3))
     assert report.calibration_curve().predicted.tolist() == [0, 0.25, 1]
+
+
+def test_the_mark_of_such_scores_has_no_interval():
+    report = se.BinaryMetrics().evaluate(Y, PERCENT)
+    with pytest.raises(ValueError, match="no interval of 'off_scale': it describes these rows"):
+        report.interval("off_scale")
+    _, rows = report._frame_rows(intervals=True)  # This is `to_frame`, without pandas.
+    assert (rows["roc_auc"]["low"], rows["roc_auc"]["high"]) == report.interval("roc_auc")
