@@ -7,12 +7,12 @@ import time
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streameval._accumulators import aggregator, binary, buffer, confusion, following
+from streameval._accumulators import aggregator, binary, buffer, confusion, following, multiclass
 from streameval._metrics import within_rows
 from streameval._state import (
     binned,
     columns,
-    histogram,
+    groups,
     joint,
     lazy,
     matrix,
@@ -20,6 +20,7 @@ from streameval._state import (
     runs,
     sorting,
     threads,
+    waiting,
 )
 from streameval._wrappers import sliced, wrapper
 
@@ -33,6 +34,7 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
 
+# `test_package.py` checks that the package has no copy of these that a patch would miss.
 TINY_LIMITS = [
     (aggregator.Aggregator, "waiting_bytes", 2000),
     (binary, "MOST_WAITING_BYTES", 2000),
@@ -40,27 +42,29 @@ TINY_LIMITS = [
     (buffer, "MOST_CHUNKS", 3),
     (columns, "FEWEST_SLAB_ROWS", 3),
     (columns, "SAMPLED_COLUMNS", 2),
-    (columns, "SHORT_BLOCK", 3),
     (columns, "SLAB_SCORES", 20),
+    (columns.ColumnSorter, "short_rows", 3),
     (confusion.ConfusionTask, "waiting_bytes", 2000),
     (following, "FEW_STEPS", 3),
-    (histogram, "FIRST_REVIEW", 6),
-    (histogram, "MAX_PART_ROOM", 5),
-    (histogram, "MIN_CAPPED_ROOM", 1),
-    (histogram, "MIN_PART_ROOM", 2),
-    (histogram, "SHORT_CHUNK", 3),
+    (groups.ChunkKeeper, "short_rows", 3),
     (joint, "JOINT_BLOCK", 9),
     (lazy, "LARGE_PART", 4),
-    (lazy, "LOOSE_LINKS", 3),
-    (matrix, "MATRIX_PART_ROOM", 3),
-    (matrix, "MATRIX_ROOM", 5),
+    (lazy, "JOIN_AFTER_LINKS", 3),
+    (lazy.Sorter, "short_rows", 3),
+    (matrix, "WAITING_CELLS_OF_PART", 3),
+    (matrix, "WAITING_CELLS", 5),
+    (multiclass.MulticlassCountsTask, "waiting_bytes", 2000),
     (pairs, "SEARCH_BLOCK", 7),
-    (runs, "FOLD_FROM", 2),
+    (runs, "COUNT_REPEATS_FROM", 2),
     (runs, "RUN_RATIO", 2),
     (sliced, "ROWS_PER_SLICE", 5),
     (sliced, "WAITING_BYTES", 5000),
-    (sorting, "BLOCK", 3),
+    (sorting, "CACHED_SCORES", 3),
     (threads, "ROWS_PER_THREAD", 12),
+    (waiting, "FIRST_CHECK_SCORES", 6),
+    (waiting, "MAX_PART_ROWS", 5),
+    (waiting, "MIN_PART_ROWS", 2),
+    (waiting, "MIN_WAITING_ROWS", 1),
     (within_rows, "CACHED_LOGITS", 7),
     (wrapper.Wrapper, "waiting_bytes", 3000),
 ]

@@ -3,6 +3,8 @@
 Each score has an integer key, in the scores' order, and its cell is that key without its lowest
 bits. Dropping more bits only joins cells, so any two grids nest. The grid is part of the saved
 format.
+
+A bin is a cell that has rows. It keeps the lowest and the highest score that fell in it.
 """
 
 import sys
@@ -26,13 +28,15 @@ JOIN_BINS = 1 << 18
 
 
 class Bins(NamedTuple):
+    """The bins' masses, and the sums of their squared weights. Without weights, both are one."""
+
     table: ScoreTable
-    squares: ScoreTable  # It has the sums of squared weights. Without weights, it is `table`.
+    squares: ScoreTable
 
     @classmethod
     def of(cls, table: ScoreTable, *squares: Masses) -> "Bins":
-        """With weights, `squares` are those of the positives and of the negatives."""
-        return cls(table, ScoreTable(*table[:2], *squares) if squares else table)
+        """A weighted table comes with two arrays of squares: the positives' and the negatives'."""
+        return cls(table, ScoreTable(table.scores, table.highest, *squares) if squares else table)
 
 
 class BinnedHistogram:
@@ -50,8 +54,8 @@ class BinnedHistogram:
 
     @property
     def nbytes(self) -> int:
-        held = {id(column): column for table in self.bins for column in table}
-        return sum(column.nbytes for column in held.values())
+        distinct = {id(column): column for table in self.bins for column in table}
+        return sum(column.nbytes for column in distinct.values())
 
     @property
     def pairs(self) -> Pairs:
@@ -79,46 +83,47 @@ class BinnedHistogram:
         return threshold, Confusion(*(masses.sum().item() for masses in counts))
 
     def as_rivals(self) -> tuple[int, list[Any], int]:
-        """For `RunningPairs`: the grid's shift, a run for each class, and the bins in use."""
-        scores, _, *sides = self.table()
+        """What `RunningPairs` starts from: the shift, each class's run, and the number of bins."""
+        scores, _, positives, negatives = self.table()
         cells = core.grid_cells(scores, self.shift).astype(np.float64)
         runs = [
-            (y, cells, np.append(0, own.cumsum()))
-            for y, own in zip((True, False), sides, strict=True)
+            (is_positive, cells, np.append(0, masses.cumsum()))
+            for is_positive, masses in ((True, positives), (False, negatives))
         ]
         return self.shift, runs, len(cells)
 
-    def with_unsorted(
+    def count_within_bins(
         self, is_positive: bool, chunks: list[Scores]
     ) -> "tuple[BinnedHistogram, list[Scores]]":
-        """Counts those rows of weight 1 that change no bin's ends, and gives back the others."""
-        counts, others = core.counted_in_bins(*self.table()[:2], self.shift, chunks)
+        """Adds the unweighted rows that lie between some bin's ends, and returns the others."""
+        lowest, highest, _, _ = self.table()
+        counts, others = core.counted_in_bins(lowest, highest, self.shift, chunks)
         side = "positives" if is_positive else "negatives"
-        table, squares = (own._replace(**{side: getattr(own, side) + counts}) for own in self.bins)
+        table, squares = (old._replace(**{side: getattr(old, side) + counts}) for old in self.bins)
         bins = Bins(table, squares if table.weighted else table)
         return BinnedHistogram(self.rows + int(counts.sum()), self.shift, bins), others
 
     def with_runs(
         self, positives: Sequence[Run], negatives: Sequence[Run], rows: int, max_bins: int | None
     ) -> "BinnedHistogram":
-        positives, negatives = fewer_runs(positives), fewer_runs(negatives)
+        positives, negatives = merge_if_many(positives), merge_if_many(negatives)
         sides = [(run, True) for run in positives] + [(run, False) for run in negatives]
         entries = sum(len(run) for run, _ in sides)
-        tables = map_threaded(lambda side: _binned_run(*side, self.shift), sides, entries)
-        return self.with_tables(tables, rows, max_bins)
+        parts = map_threaded(lambda side: _bins_of_run(*side, self.shift), sides, entries)
+        return self.with_bins(parts, rows, max_bins)
 
-    def with_tables(
-        self, tables: Iterable[Bins], rows: int, max_bins: int | None
+    def with_bins(
+        self, parts: Iterable[Bins], rows: int, max_bins: int | None
     ) -> "BinnedHistogram":
-        """Adds rows whose bins are no coarser than these. With no cap, the grid stays as it is."""
+        """Adds rows whose grid is no coarser than this one. With no cap, the grid stays."""
         shift, bins, cap = self.shift, self.bins, max_bins or sys.maxsize
-        for group in _in_groups(tables, max(JOIN_BINS, cap)):
-            shift, bins = fit([bins, *group], shift, cap)
+        for group in _in_groups(parts, max(JOIN_BINS, cap)):
+            shift, bins = join_bins([bins, *group], shift, cap)
         return BinnedHistogram(self.rows + rows, shift, bins)
 
 
-def fewer_runs(runs: Sequence[Run]) -> Sequence[Run]:
-    """Merges more than two runs before they are binned, so that they share their bins."""
+def merge_if_many(runs: Sequence[Run]) -> Sequence[Run]:
+    """Merges more than two runs into one, since each would otherwise need a table of bins."""
     return [merge_runs(runs)] if len(runs) > 2 else runs
 
 
@@ -136,22 +141,22 @@ def bits_to_drop(ascending: Keys, max_cells: int) -> int:
     return int(differences[-max_cells]).bit_length()
 
 
-def fit(parts: Sequence[Bins], shift: int, max_bins: int) -> tuple[int, Bins]:
-    """The parts as one, on the finest grid from `shift` up that has room for them."""
+def join_bins(parts: Sequence[Bins], shift: int, max_bins: int) -> tuple[int, Bins]:
+    """The parts as one, on the finest grid from `shift` up that needs at most `max_bins`."""
     tables, squared = zip(*parts, strict=True)
     lowest, highest, positives, negatives = map(np.concatenate, zip(*tables, strict=True))
     cells = np.concatenate([core.grid_cells(table.scores, shift) for table in tables])
     order = cells.argsort(kind="stable")
     cells = cells[order]
-    extra = bits_to_drop(cells, max_bins)
-    cells >>= extra
-    slots = np.empty_like(order)
-    slots[order] = first_of_ties(cells).cumsum() - 1
-    size = slots[order[-1]] + 1
+    extra_shift = bits_to_drop(cells, max_bins)
+    cells >>= extra_shift
+    new_bin = np.empty_like(order)  # This says where each of the parts' bins goes.
+    new_bin[order] = first_of_ties(cells).cumsum() - 1
+    size = new_bin[order[-1]] + 1
 
     def gather(combine: np.ufunc, start: float, column: Masses) -> Masses:
         gathered = np.full(size, start, column.dtype)
-        combine.at(gathered, slots, column)  # `reduceat` is slow on groups this short.
+        combine.at(gathered, new_bin, column)  # `reduceat` is slow on groups this short.
         return gathered
 
     table = ScoreTable(
@@ -160,12 +165,13 @@ def fit(parts: Sequence[Bins], shift: int, max_bins: int) -> tuple[int, Bins]:
         gather(np.add, 0, positives),
         gather(np.add, 0, negatives),
     )
-    sides = list(zip(*squared, strict=True))[2:] if table.weighted else ()
-    return shift + extra, Bins.of(table, *(gather(np.add, 0, np.concatenate(s)) for s in sides))
+    _, _, *sides = zip(*squared, strict=True)
+    squares = [gather(np.add, 0, np.concatenate(side)) for side in sides if table.weighted]
+    return shift + extra_shift, Bins.of(table, *squares)
 
 
 def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
-    """The shift that `fit` gave these bins, or None if it cannot have made them."""
+    """The shift that `join_bins` gave these bins, or None if it cannot have made them."""
     first, last = core.grid_cells(bins.scores, 0), core.grid_cells(bins.highest, 0)
     shift = int((first ^ last).max(initial=0)).bit_length()
     # On the next finer grid, or with no grid, the bins that split must overflow the cap.
@@ -173,23 +179,26 @@ def shift_of(bins: ScoreTable, max_bins: int) -> int | None:
     return shift if first_of_ties(first >> shift).all() and len(first) + splits > max_bins else None
 
 
-def _binned_run(run: Run, is_positive: bool, shift: int) -> Bins:
+def _bins_of_run(run: Run, is_positive: bool, shift: int) -> Bins:
     starts = core.cell_starts(run.scores, shift)
     masses, stops = run.masses_from(starts), np.append(starts[1:], len(run))
     # Adding zero turns -0.0 into 0.0.
     lowest, highest = (np.add(run.scores[at], 0.0, dtype=np.float64) for at in (starts, stops - 1))
-    none, order = np.zeros_like(masses), 1 if is_positive else -1
-    table = ScoreTable(lowest, highest, *(masses, none)[::order])
+    zeros = np.zeros_like(masses)
+
+    def by_class(column: Masses) -> tuple[Masses, Masses]:
+        return (column, zeros) if is_positive else (zeros, column)
+
+    table = ScoreTable(lowest, highest, *by_class(masses))
     if run.weights is None:
         return Bins.of(table)
-    return Bins.of(
-        table, *(np.add.reduceat(squares_of(run.weights, run.squares), starts), none)[::order]
-    )
+    return Bins.of(table, *by_class(np.add.reduceat(squares_of(run.weights, run.squares), starts)))
 
 
-def _in_groups(tables: Iterable[Bins], size: int) -> Iterator[list[Bins]]:
+def _in_groups(parts: Iterable[Bins], size: int) -> Iterator[list[Bins]]:
+    """Consecutive parts, in groups that end once they have `size` bins."""
     group, bins = [], 0
-    for part in tables:
+    for part in parts:
         group.append(part)
         bins += len(part.table.scores)
         if bins >= size:

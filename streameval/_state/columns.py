@@ -1,5 +1,10 @@
-"""The scores of several classes or labels: a binary task's counts and histogram per column."""
+"""The scores of several classes or labels: a binary task's counts and histogram per column.
 
+A batch is only transposed and kept as a `Block`, in a few NumPy calls. The loop over the columns
+comes later, when many blocks are sorted together.
+"""
+
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -9,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval._core import core
 from streameval._inputs.batch import Batch, Weights, join_weights, unless_all_one
 from streameval._state import threads
 from streameval._state.counts import (
@@ -22,28 +28,23 @@ from streameval._state.counts import (
     stacked,
 )
 from streameval._state.exact import ExactHistogram
-from streameval._state.histogram import (
-    Histogram,
-    RowsAt,
-    ScoredRows,
-    merge_histograms,
-    mostly_differ,
-    room_for_scores,
-)
+from streameval._state.histogram import Histogram, RowsAt, ScoredRows, merge_histograms
 from streameval._state.lazy import Discarded, Lazy, Sorter
 from streameval._state.pairs import Pairs
-from streameval._state.runs import Run, unweighted_run, weighted_run
+from streameval._state.runs import Run, sorted_run
 from streameval._state.sorting import Scores
+from streameval._state.waiting import limits_for_scores, mostly_differ
 
-# Rows are turned into columns, and columns gathered, about this many scores at a time.
+# A slab is a part of the scores that fits the processor's cache. Rows are transposed, and columns
+# sorted, a slab of about this many scores at a time.
 SLAB_SCORES = 1 << 18
+# However wide the rows are, a slab has this many, to spread the fixed cost of a NumPy call.
 FEWEST_SLAB_ROWS = 64
-SHORT_BLOCK = 64
+# This many columns are sampled to tell whether scores repeat.
 SAMPLED_COLUMNS = 8
-_FEW_OTHERS = 16
 
-# A score's mark says whether its row belongs to the score's column.
-NEGATIVE, POSITIVE, IGNORED = 0, 1, 2
+# A score's mark is 1 if its row belongs to the score's column, 0 if not, or else `IGNORED`.
+IGNORED = 2
 
 
 class Block(NamedTuple):
@@ -61,9 +62,9 @@ class Block(NamedTuple):
     def of(
         cls, scores: Scores, truth: NDArray[Any], weights: Weights, is_own: bool = False
     ) -> "Block":
-        """Copies arrays that have their rows along the first axis. It may keep its own scores."""
-        turned = np.array(scores.T, order="C", copy=None if is_own else True)
-        return cls(turned, truth.T.copy(), None if weights is None else weights.T.copy())
+        """Transposes a batch. With `is_own`, nobody else has the scores, so a view of them does."""
+        by_column = np.array(scores.T, order="C", copy=None if is_own else True)
+        return cls(by_column, truth.T.copy(), None if weights is None else weights.T.copy())
 
     @property
     def rows(self) -> int:
@@ -71,7 +72,7 @@ class Block(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        # An array that is a view does not count its data.
+        # `getsizeof` leaves out the data of an array that is a view.
         viewed = 0 if self.scores.flags.owndata else self.scores.nbytes
         return viewed + sum(map(sys.getsizeof, (self, *self)))
 
@@ -79,22 +80,23 @@ class Block(NamedTuple):
 class ColumnCounts(NamedTuple):
     """Each column's confusion counts at the threshold.
 
-    Weighted rows are summed apart, since a column whose rows all have weight 1 counts in integers.
+    Rows of weight 1 are counted apart from the rest, so that a column that has no other rows keeps
+    integer counts. `squares` belongs to `weighted`, and is that very array while it is all zeros.
     """
 
     rows: NDArray[np.int64]
     unweighted: ClassCounts
     weighted: ClassCounts
-    squares: ClassCounts  # These are of the weighted rows alone. With none, it is `weighted`.
+    squares: ClassCounts
 
     @classmethod
     def of(cls, columns: Sequence[ScoredRows]) -> "ColumnCounts":
-        none = Confusion()
-        weighted = stacked([own.counts if own.squares else none for own in columns]).astype(float)
-        squares = stacked([own.squares or none for own in columns]).astype(float)
+        zeros = Confusion()
+        weighted = stacked([one.counts if one.squares else zeros for one in columns]).astype(float)
+        squares = stacked([one.squares or zeros for one in columns]).astype(float)
         return cls(
-            np.array([own.rows for own in columns], np.int64),
-            stacked([none if own.squares else own.counts for own in columns]),
+            np.array([one.rows for one in columns], np.int64),
+            stacked([zeros if one.squares else one.counts for one in columns]),
             weighted,
             squares if weighted.any() else weighted,
         )
@@ -105,11 +107,12 @@ class ColumnCounts(NamedTuple):
 
     def plus(self, other: "ColumnCounts") -> "ColumnCounts":
         rows, unweighted, weighted = map(np.add, self[:3], other[:3])
-        is_plain = self.squares is self.weighted and other.squares is other.weighted
-        squares = weighted if is_plain else self.squares + other.squares
+        is_unweighted = self.squares is self.weighted and other.squares is other.weighted
+        squares = weighted if is_unweighted else self.squares + other.squares
         return ColumnCounts(rows, unweighted, weighted, squares)
 
     def stacked(self) -> ClassCounts:
+        """All columns' counts, of weighted and unweighted rows together."""
         return self.unweighted + self.weighted if self.weighted.any() else self.unweighted
 
     def at(self, column: int) -> Confusion:
@@ -123,7 +126,11 @@ class ColumnCounts(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """The rows' mass by how they turned out, and the sums of their squared weights."""
+    """The mass of the rows with each outcome, and the sums of their squared weights.
+
+    A multiclass row's outcome is the first k in `top_k` that has its class. A multilabel row's is
+    whether all its labels are right.
+    """
 
     masses: Masses
     squares: Masses
@@ -131,22 +138,20 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(cls, codes: NDArray[Any], weights: Weights, size: int) -> "Outcomes":
         masses = np.bincount(codes, weights, size)
-        return cls(
-            masses, masses if weights is None else np.bincount(codes, squares_of(weights), size)
-        )
+        squares = masses if weights is None else np.bincount(codes, squares_of(weights), size)
+        return cls(masses, squares)
 
     def plus(self, other: "Outcomes") -> "Outcomes":
         masses = self.masses + other.masses
-        return Outcomes(
-            masses, self.squares + other.squares if masses.dtype.kind == "f" else masses
-        )
+        squares = self.squares + other.squares if masses.dtype.kind == "f" else masses
+        return Outcomes(masses, squares)
 
     def same_as(self, other: "Outcomes") -> bool:
         return same_masses(self.masses, other.masses) and same_squares(self.squares, other.squares)
 
 
 class Columns(NamedTuple):
-    """Immutable. `counts` is None if there are no rows, or if the task has no use for them."""
+    """All columns' rows. `counts` is None if there are no rows, or the task has no use for them."""
 
     counts: ColumnCounts | None
     histograms: Lazy[Sequence[Histogram]]
@@ -156,8 +161,8 @@ class Columns(NamedTuple):
         return self.histograms.nbytes + (0 if self.counts is None else self.counts.nbytes)
 
     def with_block(self, block: Block, threshold: float | None) -> "Columns":
-        """Counts the rows at the threshold, unless that is None."""
-        counts = None if threshold is None else _count(block, threshold)
+        """Adds the block's rows, and counts them at the threshold unless that is None."""
+        counts = None if threshold is None else _count_at_threshold(block, threshold)
         if counts is not None and self.counts is not None:
             counts = counts.plus(self.counts)
         return Columns(counts, self.histograms.plus(block, block.rows))
@@ -172,19 +177,19 @@ class OneColumn(NamedTuple):
 
     @property
     def rows(self) -> int:
-        held = self.columns.counts
-        return self.histogram.rows if held is None else held.rows.item(self.column)
+        kept = self.columns.counts
+        return self.histogram.rows if kept is None else kept.rows.item(self.column)
 
     @property
     def counts(self) -> Confusion:
-        held = self.columns.counts
-        return self.histogram.counts_at(self.threshold)[1] if held is None else held.at(self.column)
+        kept = self.columns.counts
+        return self.histogram.counts_at(self.threshold)[1] if kept is None else kept.at(self.column)
 
     @property
     def squares(self) -> Confusion | None:
-        if (held := self.columns.counts) is None:
+        if (kept := self.columns.counts) is None:
             return RowsAt(self.histogram, self.threshold, self.counts).squares
-        return held.squares_at(self.column)
+        return kept.squares_at(self.column)
 
     @property
     def histogram(self) -> Histogram:
@@ -207,8 +212,10 @@ def merge_columns(parts: Sequence[Columns]) -> Columns:
 class ColumnSorter(Sorter[Sequence[Histogram]]):
     """Sorts `Block`s into one histogram per column. With no rows, there are no histograms."""
 
+    short_rows = 64
+
     def __init__(self, columns: int, max_bins: int | None) -> None:
-        self.columns, self.max_bins, self.short_rows = columns, max_bins, SHORT_BLOCK
+        self.columns, self.max_bins = columns, max_bins
 
     def sort(
         self, values: Sequence[Sequence[Histogram]], chunks: Sequence[Block]
@@ -222,18 +229,18 @@ class ColumnSorter(Sorter[Sequence[Histogram]]):
         return Block(np.concatenate(scores, -1), np.concatenate(truth, -1), _weights_of(chunks))
 
     def room(self, is_part: bool) -> tuple[int, int]:
-        return room_for_scores(self.columns, self.max_bins, is_part)
+        return limits_for_scores(self.columns, self.max_bins, is_part)
 
     def nbytes(self, value: Sequence[Histogram]) -> int:
         return sum(histogram.nbytes for histogram in value)
 
     def would_shrink(self, value: Sequence[Histogram], chunks: Sequence[Block]) -> bool:
-        sampled = range(0, self.columns, -(-self.columns // SAMPLED_COLUMNS))
+        sampled = range(0, self.columns, math.ceil(self.columns / SAMPLED_COLUMNS))
         return not mostly_differ([[block.scores[at] for block in chunks] for at in sampled])
 
 
 def slabs(batch: Batch) -> Iterator[Batch]:
-    """A batch's rows, in stretches that fit the processor's cache."""
+    """The batch, cut into slabs of whole rows."""
     step = max(FEWEST_SLAB_ROWS, SLAB_SCORES // batch.outputs.shape[1])
     return (batch.cut(start, start + step) for start in range(0, batch.rows, step))
 
@@ -243,9 +250,8 @@ def sort_into(
 ) -> list[Histogram]:
     """Each column's histogram, with the blocks' rows added."""
     rows, weights = sum(block.rows for block in blocks), _weights_of(blocks)
-    by_column: Any = (
-        [weights] * len(histograms) if weights is None or weights.ndim == 1 else weights
-    )
+    is_per_row = weights is None or weights.ndim == 1
+    by_column: Any = [weights] * len(histograms) if is_per_row else weights
     marks_of = _marks_reader(blocks)
 
     def sort_columns(columns: slice) -> list[Histogram]:
@@ -255,32 +261,37 @@ def sort_into(
 
     count, step = len(histograms), max(1, SLAB_SCORES // rows)
     groups = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-    # On short columns the time goes to Python, which threads only contend for.
-    shared_rows = rows * count if step < FEWEST_SLAB_ROWS else 0
-    return list(chain.from_iterable(threads.map_threaded(sort_columns, groups, shared_rows)))
+    # On short columns the time goes to Python, where threads would only contend for the GIL.
+    threaded_scores = rows * count if step < FEWEST_SLAB_ROWS else 0
+    return list(chain.from_iterable(threads.map_threaded(sort_columns, groups, threaded_scores)))
 
 
 def _weights_of(blocks: Sequence[Block]) -> Weights:
-    if all(own.weights is None or own.weights.ndim == 1 for own in blocks):
-        return join_weights([own.weights for own in blocks], (own.rows for own in blocks))
-    given = (1.0 if own.weights is None else own.weights for own in blocks)
-    return np.concatenate([*map(np.broadcast_to, given, (own.scores.shape for own in blocks))], -1)
+    """The blocks' weights end to end: one for each score if any block has that, or else per row."""
+    if all(block.weights is None or block.weights.ndim == 1 for block in blocks):
+        return join_weights([block.weights for block in blocks], (block.rows for block in blocks))
+    per_score = [
+        np.broadcast_to(1.0 if block.weights is None else block.weights, block.scores.shape)
+        for block in blocks
+    ]
+    return np.concatenate(per_score, -1)
 
 
-def _count(block: Block, threshold: float) -> ColumnCounts:
+def _count_at_threshold(block: Block, threshold: float) -> ColumnCounts:
     marks = _marks_reader([block])(slice(0, len(block.scores)))
-    outcomes = 2 * marks + reach(block.scores, threshold)
-    # These outcomes are TP, FP, TN and FN. An ignored cell has none of them.
-    masks = [outcomes == outcome for outcome in (3, 1, 0, 2)]
+    codes = 2 * marks + reach(block.scores, threshold)
+    # These codes stand for TP, FP, TN and FN. An ignored score has none of them.
+    masks = [codes == code for code in (3, 1, 0, 2)]
     counts = np.array([mask.sum(axis=1, dtype=np.uint32) for mask in masks], np.int64)
     if block.weights is None:
-        return ColumnCounts(counts.sum(axis=0), counts, *[np.zeros(counts.shape)] * 2)
+        zeros = np.zeros(counts.shape)
+        return ColumnCounts(counts.sum(axis=0), counts, zeros, zeros)
     is_one = block.weights == 1
     unweighted = np.array([(mask & is_one).sum(axis=1) for mask in masks])
     weights = block.weights * ~is_one
     weighted, squares = (
-        np.array([(mask * own).sum(axis=1) for mask in masks])
-        for own in (weights, squares_of(weights))
+        np.array([(mask * summed).sum(axis=1) for mask in masks])
+        for summed in (weights, squares_of(weights))
     )
     return ColumnCounts(counts.sum(axis=0), unweighted, weighted, squares)
 
@@ -302,25 +313,20 @@ def _with_column(
     weights: Weights,
     max_bins: int | None,
 ) -> Histogram:
-    """The scores are its own to reorder."""
-    positives, others = (marks == POSITIVE).nonzero()[0], (marks != NEGATIVE).nonzero()[0]
-    runs, count = [_run_of(scores, positives, weights)], len(scores) - len(others)
-    if weights is None and _FEW_OTHERS * len(others) < len(scores):
-        # Sorting the few other rows to the end is quicker than picking out all the rest.
-        scores[others] = np.inf
-        scores.sort()
-        runs.append([unweighted_run(scores[:count].copy())])  # A view would hold the whole slab.
-    else:
-        runs.append(_run_of(scores, (marks == NEGATIVE).nonzero()[0], weights))
-    rows = len(positives) + count
-    return histogram.with_runs(runs[0], runs[1], rows, max_bins) if rows else histogram
+    """The histogram with one column's new rows."""
+    if marks.item(marks.argmax()) == IGNORED:
+        counted = (marks != IGNORED).nonzero()[0]
+        if not len(counted):
+            return histogram
+        scores, marks = scores[counted], marks[counted]
+        weights = None if weights is None else weights[counted]
+    split, *_ = core.split_rows(marks.astype(bool), scores, weights, 0)
+    positives, negatives = map(_runs_of, split[:2], split[2:])
+    return histogram.with_runs(positives, negatives, len(scores), max_bins)
 
 
-def _run_of(scores: Scores, members: NDArray[np.intp], weights: Weights) -> list[Run]:
-    """Those rows as one run, or as none if there are none."""
-    own = scores[members]
-    own_weights = None if weights is None else unless_all_one(weights[members])
-    if own_weights is not None:
-        return [weighted_run(own, own_weights)]
-    own.sort()
-    return [unweighted_run(own)] if len(own) else []
+def _runs_of(scores: Scores, weights: Weights) -> list[Run]:
+    """One class's rows as a list of one run, or an empty list if there are no rows."""
+    if not len(scores):
+        return []
+    return [sorted_run(scores, None if weights is None else unless_all_one(weights))]

@@ -1,4 +1,4 @@
-"""Confusion counts: of one binary task, and of many classes side by side."""
+"""Masses and confusion counts: of one binary task, and of many classes side by side."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,12 @@ from streameval._core.constants import LEAST_PROBABILITY, MOST_PROBABILITY, MOST
 # A mass is a number of rows (an int) or, once there are weights, their sum (a float).
 Mass: TypeAlias = int | float
 Masses: TypeAlias = NDArray[Any]
-# This array has a row for each field of `Confusion`, and a column for each class.
+# `ClassCounts` has a row for each field of `Confusion`, and a column for each class.
 ClassCounts: TypeAlias = Masses
 
-# Intervals need each mass's sum of squared weights. `Squares` are None where they follow from the
-# masses: those are then counts of rows, or each is one row's weight. They are NaN where a state
-# was saved without them.
+# Intervals need the sum of the squared weights behind each mass. `Squares` are None if they follow
+# from the masses, because each mass is a count of rows or a single row's weight. They are NaN if
+# the state was loaded from a file that lacks them.
 Squares: TypeAlias = Masses | None
 
 # Counts are held in int64. Half its range is left for the rows that follow a merge.
@@ -52,7 +52,7 @@ class Confusion(NamedTuple):
         return Confusion(self.tp + tp, self.fp + fp, self.tn + tn, self.fn + fn).uniform()
 
     def uniform(self) -> "Confusion":
-        """All four as floats if any is one, whichever classes the weighted rows fell in."""
+        """Makes all four floats if any is, so that their type tells whether a row had a weight."""
         return Confusion(*map(float, self)) if self.weighted else self
 
     def swapped(self) -> "Confusion":
@@ -73,6 +73,7 @@ def unstacked(classes: ClassCounts) -> list[Confusion]:
 
 
 def pooled(classes: ClassCounts) -> Confusion:
+    """The sum over the classes, which a micro average reads."""
     return Confusion._make(classes.sum(axis=1).tolist())
 
 
@@ -89,13 +90,18 @@ def squares_of(masses: Masses, squares: Squares = None) -> Masses:
     if masses.dtype.kind != "f":
         return masses
     with np.errstate(under="ignore"):
-        return np.square(own := np.minimum(masses, MOST_SQUARED), out=own)
+        return np.square(clipped := np.minimum(masses, MOST_SQUARED), out=clipped)
 
 
 def join_masses(masses: Sequence[Masses], squares: Sequence[Squares]) -> tuple[Masses, Squares]:
-    """Several parts end to end. Among weights, a count would pass for one row's weight."""
+    """Several parts end to end.
+
+    If counts join weights, the squares are written out. A count of 3 has the square 3, but as a
+    float it would pass for a single weight, whose square is 9.
+    """
     joined, parts = np.concatenate(masses), list(zip(masses, squares, strict=True))
-    if all(own is None and (part.dtype == joined.dtype or not len(part)) for part, own in parts):
+    keeps_types = all(part.dtype == joined.dtype or not len(part) for part in masses)
+    if keeps_types and all(part is None for part in squares):
         return joined, None
     return joined, np.concatenate([squares_of(*part) for part in parts])
 
@@ -105,7 +111,7 @@ def take_masses(masses: Masses, squares: Squares, at: Any) -> tuple[Masses, Squa
 
 
 def sum_masses(masses: Masses, squares: Squares, starts: Any) -> tuple[Masses, Squares]:
-    """The sums from each of these ascending entries up to the next."""
+    """The sums from each of the ascending indices in `starts` up to the next."""
     sums = np.add.reduceat(masses, starts)
     if masses.dtype.kind != "f":
         return sums, None
@@ -119,19 +125,19 @@ def reach(scores: NDArray[np.floating[Any]], threshold: float) -> NDArray[np.boo
 
 @lru_cache(maxsize=64)
 def float32_ceiling(threshold: float) -> np.float32:
-    """A float32 reaches the threshold just if it reaches this. NumPy would round to the nearest."""
+    """The least float32 at or above the threshold. NumPy would compare with the nearest one."""
     with np.errstate(over="ignore", under="ignore"):
         nearest = np.float32(threshold)
         return nearest if float(nearest) >= threshold else np.nextafter(nearest, np.float32("inf"))
 
 
 def is_no_probability(score: Any) -> Any:
-    """Whether it is off their scale. Given an array or a tensor, it answers for each."""
+    """Whether a score lies outside [0, 1] by more than rounding. Arrays and tensors work too."""
     return (score < LEAST_PROBABILITY) | (score > MOST_PROBABILITY)
 
 
 def are_off_scale(scores: NDArray[np.floating[Any]]) -> bool:
-    """Whether any of them is off the scale. There must be at least one."""
+    """Whether any of the scores is no probability. The array must not be empty."""
     # Read as unsigned integers, floats from 0 to 1 are the smallest, so one pass usually tells.
     unsigned, one = (np.uint32, 0x3F80_0000) if scores.itemsize == 4 else (np.uint64, 0x3FF << 52)
     bits = scores.view(unsigned)
@@ -149,7 +155,7 @@ def require_countable(count: int, what: str = "rows") -> None:
 
 
 def rounding_error(rows: int) -> float:
-    """More than the relative error of a ratio of sums of that many weights, in any order."""
+    """A bound on the relative error of a ratio of sums of that many weights, in any order."""
     return 4 * rows * sys.float_info.epsilon
 
 
@@ -159,5 +165,5 @@ def same_masses(masses: Masses, other: Masses) -> bool:
 
 
 def same_squares(squares: Any, other: Any) -> bool:
-    """A state that was saved without them equals any with the same weights."""
+    """Squares that a saved state lacked are NaN, and equal any others."""
     return bool(np.array_equal(squares, other) or np.isnan([squares, other]).any())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streameval._core import core
-from streameval._state.binned import BinnedHistogram, Bins, bits_to_drop, fewer_runs, fit
+from streameval._state.binned import BinnedHistogram, Bins, bits_to_drop, join_bins, merge_if_many
 from streameval._state.counts import Confusion
 from streameval._state.pairs import Pairs, pairs_between, places_in, sum_pairs
 from streameval._state.runs import Run, SortedRuns, merge_runs
@@ -44,7 +44,10 @@ class ExactHistogram(NamedTuple):
         return self._replace(positives=self.positives.squared(), negatives=self.negatives.squared())
 
     def recall_steps(self) -> ScoreTable:
-        """A table of only the positives' scores, each with the negatives from it to the next."""
+        """The table for average precision, which needs only the scores where recall changes.
+
+        Each of the positives' scores has the negatives from there up to the next such score.
+        """
         table = tabulate(self.positives, SortedRuns())
         negatives = table.negatives
         for run in self.negatives.runs if len(negatives) else ():
@@ -63,25 +66,24 @@ class ExactHistogram(NamedTuple):
         return threshold, counts
 
     def as_rivals(self) -> tuple[int, list[Any], int]:
-        """For `RunningPairs`: the grid's shift, the runs, and how much of a cap they take."""
-        sides = (True, self.positives), (False, self.negatives)
-        return (
-            0,
-            [(y, run.scores, run.cumulative) for y, own in sides for run in own.runs],
-            self.entries,
-        )
+        """What `RunningPairs` starts from: a shift of 0, the runs, and their number of entries."""
+        runs = [
+            (is_positive, run.scores, run.cumulative)
+            for is_positive, side in ((True, self.positives), (False, self.negatives))
+            for run in side.runs
+        ]
+        return 0, runs, self.entries
 
     def with_runs(
         self, positives: Sequence[Run], negatives: Sequence[Run], rows: int, max_bins: int | None
     ) -> "ExactHistogram | BinnedHistogram":
-        """Adds that many rows, and counts only the pairs that they form."""
+        """Adds runs that hold `rows` rows, and counts only the pairs that those rows form."""
         if max_bins is not None:
             # If the new rows alone overflow the cap, counting their exact pairs would be wasted.
-            positives, negatives = fewer_runs(positives), fewer_runs(negatives)
+            positives, negatives = merge_if_many(positives), merge_if_many(negatives)
             longest = max((*positives, *negatives), key=len).scores
-            if len(longest) > max_bins and (
-                shift := bits_to_drop(core.grid_cells(longest, 0), max_bins)
-            ):
+            is_long = len(longest) > max_bins
+            if is_long and (shift := bits_to_drop(core.grid_cells(longest, 0), max_bins)):
                 binned = self._binned(self.table(), shift, max_bins)
                 return binned.with_runs(positives, negatives, rows, max_bins)
         pairs, all_positives, all_negatives = [self.pairs], self.positives, self.negatives
@@ -94,9 +96,9 @@ class ExactHistogram(NamedTuple):
             pairs += [pairs_between(run, rivals) for rivals in all_negatives.runs]
             all_positives = all_positives.with_run(run)
         grown = ExactHistogram(self.rows + rows, sum_pairs(pairs), all_positives, all_negatives)
-        return grown._within(max_bins)
+        return grown._fit_to_cap(max_bins)
 
-    def _within(self, max_bins: int | None) -> "ExactHistogram | BinnedHistogram":
+    def _fit_to_cap(self, max_bins: int | None) -> "ExactHistogram | BinnedHistogram":
         """Bins the scores if, and only if, the distinct ones outnumber the cap."""
         if max_bins is None or self.entries <= max_bins:
             return self
@@ -105,6 +107,6 @@ class ExactHistogram(NamedTuple):
 
     def _binned(self, table: ScoreTable, shift: int, max_bins: int) -> BinnedHistogram:
         bins = Bins(table, self.squared().table() if table.weighted else table)
-        return BinnedHistogram(
-            self.rows, *fit([bins], shift, max_bins) if self.rows else (shift, bins)
-        )
+        if self.rows:
+            shift, bins = join_bins([bins], shift, max_bins)
+        return BinnedHistogram(self.rows, shift, bins)

@@ -15,12 +15,13 @@ from streameval._inputs.keys import as_integers
 from streameval._state.lazy import Sorter
 from streameval._state.sorting import Indices
 
-# A chunk of so many rows spends little on its headers.
-LONG_CHUNK = 1 << 12
-
 
 class GroupChunk(NamedTuple):
-    """Ids that are no int64 are held as codes, with their names together in one JSON text."""
+    """A batch with its groups' ids.
+
+    Ids other than int64 are held as codes into `names`. That is one JSON text, which takes far
+    less memory than a Python object for each name.
+    """
 
     batch: Batch
     names: bytes = b""
@@ -46,10 +47,9 @@ class GroupChunk(NamedTuple):
 
 
 class ChunkKeeper(Sorter[Sequence[GroupChunk]]):
-    """It only joins short chunks. Sorting would save no memory, and so is left to the reports."""
+    """Only joins short chunks. A sort would save no memory, and so is left to the reports."""
 
-    def __init__(self) -> None:
-        self.short_rows = LONG_CHUNK
+    short_rows = 1 << 12
 
     def sort(self, values: Sequence[Any], chunks: Sequence[GroupChunk]) -> Sequence[GroupChunk]:
         every = [*chain.from_iterable(values), *chunks]
@@ -70,9 +70,9 @@ class ChunkKeeper(Sorter[Sequence[GroupChunk]]):
 class GroupedRows(NamedTuple):
     """All the rows, in any order. Groups and classes are numbered as a report lists them."""
 
-    ids: Any  # These ascend. They are an array of int64, or else a list.
-    groups: Indices
-    truth: NDArray[Any]  # Of a binary task, the positive class is 0.
+    ids: Any  # The distinct ids ascend, in an array of int64 or else in a list.
+    groups: Indices  # Each row's group is an index into `ids`.
+    truth: NDArray[Any]  # In a binary task, the positive class has the number 0.
     weights: Weights
     predicted: Any = None  # A binary task has scores instead, since its threshold can move.
     scores: Any = None

@@ -1,10 +1,9 @@
 """The scores of a binary task: unsorted chunks, and the histogram that they are sorted into."""
 
-import math
 import sys
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,25 +11,21 @@ from streameval._inputs.batch import Weights, join_weights
 from streameval._state.binned import BinnedHistogram
 from streameval._state.counts import Confusion, same_squares
 from streameval._state.exact import ExactHistogram
-from streameval._state.lazy import Lazy, Sorter, rows_in
+from streameval._state.lazy import Lazy, Sorter
 from streameval._state.pairs import Exact, Pairs
-from streameval._state.runs import Run, unweighted_run, weighted_run
-from streameval._state.sorting import Scores, sort_together
+from streameval._state.runs import Run, sorted_run
+from streameval._state.sorting import Scores
 from streameval._state.threads import map_threaded
+from streameval._state.waiting import limits_for_scores, mostly_differ
 
 # Both kinds have the same methods, so a report never needs to know which one it has.
 Histogram: TypeAlias = ExactHistogram | BinnedHistogram
-
-# Without a read, this many rows wait before a sample tells whether sorting them saves memory.
-FIRST_REVIEW = 1 << 18
-MIN_CAPPED_ROOM = 1 << 14
-# A slice or a pane lets about as many bytes of rows wait as its bins would take, within these.
-MIN_PART_ROOM, MAX_PART_ROOM = 1 << 10, 1 << 14
-SHORT_CHUNK = 512
+# A piece is one class's scores in one chunk, with their weights.
+_Piece: TypeAlias = tuple[Scores, Weights]
 
 
 class ScoredRows(Protocol):
-    """What a report reads of a binary task's rows. The first three never need a sort."""
+    """What a report reads of a binary task's rows. Only `pairs` and `histogram` need a sort."""
 
     @property
     def rows(self) -> int: ...
@@ -66,7 +61,7 @@ class SortedRows(NamedTuple):
 
 
 class RowsAt(NamedTuple):
-    """`ScoredRows` at a threshold that splits no bin, as `counts_at` gives it."""
+    """`ScoredRows` at another threshold, with the counts that `counts_at` gave for it."""
 
     histogram: Histogram
     threshold: float
@@ -82,9 +77,9 @@ class RowsAt(NamedTuple):
 
     @property
     def squares(self) -> Confusion | None:
-        return (
-            self.histogram.squared().counts_at(self.threshold)[1] if self.counts.weighted else None
-        )
+        if not self.counts.weighted:
+            return None
+        return self.histogram.squared().counts_at(self.threshold)[1]
 
 
 class CountedRows(NamedTuple):
@@ -99,8 +94,8 @@ class BinaryState(NamedTuple):
     """The `ScoredRows` of a binary accumulator: running counts, and scores sorted on demand."""
 
     rows: int
-    counts: Confusion  # These are at the task's own threshold.
-    is_off_scale: bool  # It tells whether a score lies outside [0, 1].
+    counts: Confusion  # The counts are taken at the task's own threshold.
+    is_off_scale: bool  # A state is off the scale if any score lies outside [0, 1].
     scores: Lazy[Histogram]
     squares: Confusion | None = None
 
@@ -114,7 +109,7 @@ class BinaryState(NamedTuple):
 
 
 class SplitRows(NamedTuple):
-    """A chunk of unsorted rows, by class, so that sorting needs no indices."""
+    """A chunk of unsorted rows, split by class so that a sort need not carry the labels along."""
 
     positives: Scores
     negatives: Scores
@@ -134,35 +129,30 @@ class ScoreSorter(Sorter[Histogram]):
     """Sorts `SplitRows` into a histogram."""
 
     def __init__(self, max_bins: int | None) -> None:
-        self.short_rows, self.max_bins = SHORT_CHUNK, max_bins
+        self.max_bins = max_bins
 
-    def sort(self, values: Sequence[Histogram], chunks: Sequence[Any]) -> Histogram:
-        histogram, rows = merge_histograms(values, self.max_bins), sum(map(rows_in, chunks))
+    def sort(self, values: Sequence[Histogram], chunks: Sequence[SplitRows]) -> Histogram:
+        histogram = merge_histograms(values, self.max_bins)
+        rows = sum(chunk.rows for chunk in chunks)
         if not rows:
             return histogram
-        # Weighted rows are sorted apart from the rest, which then need no weights of their own.
-        groups: dict[tuple[bool, bool], list[tuple[Scores, Weights]]] = {}
-        for chunk in chunks:
-            for is_positive, side in ((True, chunk[0::2]), (False, chunk[1::2])):
-                if len(side[0]):
-                    groups.setdefault((is_positive, side[1] is None), []).append(side)
+        pieces, total_rows = _pieces_by_kind(chunks), histogram.rows + rows
         # Once the bins are few beside the rows, most rows only add to a count, and need no sort.
         if isinstance(histogram, BinnedHistogram) and rows > 2 * len(histogram.table().scores):
             for is_positive in (True, False):
-                if sides := groups.pop((is_positive, True), None):
-                    rows += histogram.rows
-                    histogram, rest = histogram.with_unsorted(is_positive, [s for s, _ in sides])
-                    rows -= histogram.rows
+                if unweighted := [scores for scores, _ in pieces.pop((is_positive, False), ())]:
+                    histogram, rest = histogram.count_within_bins(is_positive, unweighted)
                     if any(map(len, rest)):
-                        groups[is_positive, True] = [(scores, None) for scores in rest]
+                        pieces[is_positive, False] = [(scores, None) for scores in rest]
+            rows = total_rows - histogram.rows
+        # Side by side, one class's sort fills the cores that the other's serial steps leave idle.
+        new_runs = map_threaded(_run_of_pieces, list(pieces.values()), rows)
         runs: dict[bool, list[Run]] = {True: [], False: []}
-        # Side by side, one class's sort fills the cores that the other's serial steps leave.
-        sorted_runs = map_threaded(_sorted_run, list(groups.values()), rows)
-        for (is_positive, _), run in zip(groups, sorted_runs, strict=True):
+        for (is_positive, _), run in zip(pieces, new_runs, strict=True):
             runs[is_positive].append(run)
         return histogram.with_runs(runs[True], runs[False], rows, self.max_bins)
 
-    def join(self, chunks: Sequence[Any]) -> SplitRows:
+    def join(self, chunks: Sequence[SplitRows]) -> SplitRows:
         positives, negatives, *weights = zip(*chunks, strict=True)
         return SplitRows(
             np.concatenate(positives),
@@ -172,28 +162,38 @@ class ScoreSorter(Sorter[Histogram]):
         )
 
     def room(self, is_part: bool) -> tuple[int, int]:
-        return room_for_scores(1, self.max_bins, is_part)
+        return limits_for_scores(1, self.max_bins, is_part)
 
-    def nbytes(self, value: Histogram) -> int:
-        return value.nbytes
-
-    def would_shrink(self, value: Histogram, chunks: Sequence[Any]) -> bool:
-        """Once scores are binned, the most rows that may wait is bound enough."""
-        sides = [side for chunk in chunks for side in chunk[:2]]
-        return value.exact and not mostly_differ([sides])
+    def would_shrink(self, value: Histogram, chunks: Sequence[SplitRows]) -> bool:
+        """Under bins no sample is taken: the limit on waiting rows bounds the memory already."""
+        scores = [side for chunk in chunks for side in (chunk.positives, chunk.negatives)]
+        return value.exact and not mostly_differ([scores])
 
 
-def room_for_scores(columns: int, max_bins: int | None, is_part: bool) -> tuple[int, int]:
-    """As `Sorter.room`. Enough rows wait to outweigh a pass over the bins, or over the columns."""
-    if is_part:
-        room = min(max(4 * (max_bins or MAX_PART_ROOM), MIN_PART_ROOM), MAX_PART_ROOM)
-        return room, sys.maxsize if max_bins is None else room
-    most = sys.maxsize if max_bins is None else max(MIN_CAPPED_ROOM, 10 * max_bins)
-    return min(max(MIN_CAPPED_ROOM, FIRST_REVIEW // columns), most), most
+def _pieces_by_kind(chunks: Sequence[SplitRows]) -> dict[tuple[bool, bool], list[_Piece]]:
+    """The chunks' pieces, by whether they are positive and whether they are weighted.
+
+    Weighted rows are sorted apart from the rest, which then need no weights of their own.
+    """
+    pieces: dict[tuple[bool, bool], list[_Piece]] = {}
+    for positives, negatives, positive_weights, negative_weights in chunks:
+        for is_positive, scores, weights in (
+            (True, positives, positive_weights),
+            (False, negatives, negative_weights),
+        ):
+            if len(scores):
+                pieces.setdefault((is_positive, weights is not None), []).append((scores, weights))
+    return pieces
+
+
+def _run_of_pieces(pieces: Sequence[_Piece]) -> Run:
+    scores, weights = zip(*pieces, strict=True)
+    joined_weights = None if weights[0] is None else np.concatenate(weights)
+    return sorted_run(np.concatenate(scores), joined_weights)
 
 
 def merge_histograms(parts: Sequence[Histogram], max_bins: int | None) -> Histogram:
-    """All their rows. The coarsest or largest part is kept, and the rest join it as new rows."""
+    """The coarsest or else the largest part is kept, and the rest join it as new rows."""
     filled = [part for part in parts if part.rows]
     if len(filled) < 2:
         return filled[0] if filled else ExactHistogram()
@@ -202,7 +202,7 @@ def merge_histograms(parts: Sequence[Histogram], max_bins: int | None) -> Histog
     merged = binned.pop() if binned else exact.pop()
     if isinstance(merged, BinnedHistogram) and binned:
         rows = sum(part.rows for part in binned)
-        merged = merged.with_tables([part.bins for part in binned], rows, max_bins)
+        merged = merged.with_bins([part.bins for part in binned], rows, max_bins)
     if not exact:
         return merged
     return merged.with_runs(
@@ -214,7 +214,7 @@ def merge_histograms(parts: Sequence[Histogram], max_bins: int | None) -> Histog
 
 
 def same_scores(one: ScoredRows, other: ScoredRows) -> bool:
-    """Exact histograms fix their counts, so those are not compared: their rounding may differ."""
+    """An exact histogram implies its counts, so they are skipped: their rounding may differ."""
     return (
         one.rows == other.rows
         and one.counts.weighted == other.counts.weighted
@@ -230,34 +230,3 @@ def same_scores(one: ScoredRows, other: ScoredRows) -> bool:
 def same_counts(one: ScoredRows, other: ScoredRows) -> bool:
     is_alike = (one.rows, one.counts.weighted) == (other.rows, other.counts.weighted)
     return is_alike and one.counts == other.counts and same_squares(one.squares, other.squares)
-
-
-def mostly_differ(columns: Sequence[Sequence[Scores]]) -> bool:
-    """Whether over half of the scores seem to be distinct within their column."""
-    rows = sum(len(chunk) for chunks in columns for chunk in chunks)
-    return 2 * sum(map(estimate_distinct, columns)) > rows
-
-
-def estimate_distinct(chunks: Sequence[Scores]) -> float:
-    """Chao's estimate of the distinct scores, from a sample. It errs low, and decides no result.
-
-    The fewer distinct scores there are, the more of them a sample draws twice.
-    """
-    offsets = np.cumsum([0, *map(len, chunks)])
-    rows = int(offsets[-1])
-    # Of rows that all differ, about 72 are then drawn twice: enough to be within 25%.
-    draws = np.sort(np.random.default_rng(rows).integers(rows, size=12 * math.isqrt(rows)))
-    cuts = draws.searchsorted(offsets)
-    draws -= offsets[:-1].repeat(np.diff(cuts))
-    bounds = zip(chunks, cuts.tolist(), cuts[1:].tolist(), strict=False)
-    sample = np.concatenate([chunk[draws[start:stop]] for chunk, start, stop in bounds])
-    _, times_drawn = np.unique(sample, return_counts=True)
-    once, twice = int((times_drawn == 1).sum()), int((times_drawn == 2).sum())
-    return len(times_drawn) + once * (once - 1) / (2 * (twice + 1))
-
-
-def _sorted_run(sides: Sequence[tuple[Scores, Weights]]) -> Run:
-    scores, weights = zip(*sides, strict=True)
-    if weights[0] is None:
-        return unweighted_run(sort_together(scores))
-    return weighted_run(np.concatenate(scores), np.concatenate(weights))

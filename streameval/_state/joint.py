@@ -1,5 +1,6 @@
 """What two models said of the same rows: their pairs of predictions, and their pairs of scores."""
 
+import math
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,14 @@ from streameval._core import core
 from streameval._inputs.batch import Batch, Coded, Values, Weights, join_batches
 from streameval._state.binned import Keys
 from streameval._state.counts import Masses, Squares, join_masses, sum_masses, take_masses
-from streameval._state.histogram import SHORT_CHUNK, mostly_differ, room_for_scores
 from streameval._state.lazy import Sorter
-from streameval._state.matrix import CellSorter, shared_codes
+from streameval._state.matrix import shared_codes, waiting_cells
 from streameval._state.runs import first_of_ties
 from streameval._state.sorting import Indices, Scores
 from streameval._state.threads import map_threaded
+from streameval._state.waiting import limits_for_scores, mostly_differ
 
-# Under a cap, so many rows join the cells at a time, which bounds the memory that sorting takes.
+# Under a cap, rows are added this many at a time, which bounds the memory that sorting takes.
 JOINT_BLOCK = 1 << 17
 
 
@@ -41,44 +42,58 @@ class PairCells(NamedTuple):
     def nbytes(self) -> int:
         return sum(map(sys.getsizeof, self))
 
+    @property
+    def shares_one_mass(self) -> bool:
+        """Whether `masses` is a single value that is broadcast to all the rows."""
+        return not (self.masses.strides[0] and len(self.masses))
+
+    def take(self, at: Any) -> "PairCells":
+        return PairCells(
+            self.first[at], self.second[at], *take_masses(self.masses, self.squares, at)
+        )
+
     def summed(self) -> "PairCells":
         """Each pair once, ascending by its first and then by its second value."""
         order = _pair_order(self.first, self.second)
         first, second = self.first.take(order), self.second.take(order)
-        masses = take_masses(*self[2:], order) if self.masses.strides[0] else self[2:]
+        masses, squares = self.masses, self.squares
+        if not self.shares_one_mass:
+            masses, squares = take_masses(masses, squares, order)
         is_new = first_of_ties(first) | first_of_ties(second)
         if is_new.all():
-            return PairCells(first, second, *masses)
+            return PairCells(first, second, masses, squares)
         starts = is_new.nonzero()[0]
-        return PairCells(first[starts], second[starts], *sum_masses(*masses, starts))
+        return PairCells(first[starts], second[starts], *sum_masses(masses, squares, starts))
 
 
-def join_cells(parts: Sequence[PairCells]) -> PairCells:
+def _join_pairs(parts: Sequence[PairCells]) -> PairCells:
     first, second, masses, squares = zip(*parts, strict=True)
-    # An array whose stride is 0 has a single value for all its rows.
-    are_ones = all(
-        part.dtype.kind != "f" and not (part.strides[0] and len(part)) and (part[:1] == 1).all()
-        for part in masses
+    values = np.concatenate(first), np.concatenate(second)
+    are_single_rows = all(
+        part.shares_one_mass and part.masses.dtype.kind != "f" and (part.masses[:1] == 1).all()
+        for part in parts
     )
-    ends = np.concatenate(first), np.concatenate(second)
-    return (
-        PairCells.of(*ends, None) if are_ones else PairCells(*ends, *join_masses(masses, squares))
-    )
+    if are_single_rows:
+        return PairCells.of(*values, None)
+    return PairCells(*values, *join_masses(masses, squares))
 
 
 def _pair_order(first: NDArray[Any], second: NDArray[Any]) -> Indices:
-    """What `lexsort` gives, several times as fast."""
+    """The indices that sort by `first` and then by `second`, several times as fast as `lexsort`."""
     if first.dtype.kind != "f" and len(first):
+        # Two integers are packed into one, if they fit.
         first, second = first - first.min(), second - second.min()
         width = int(second.max()) + 1
         if (size := width * (int(first.max()) + 1)) < 1 << 63:
-            both: Indices = first.astype(np.int64) * width + second.astype(np.int64)
-            return (
-                both.astype(np.uint16).argsort(kind="stable") if size < 1 << 16 else both.argsort()
-            )
+            packed: Indices = first.astype(np.int64) * width + second.astype(np.int64)
+            if size < 1 << 16:
+                return packed.astype(np.uint16).argsort(kind="stable")  # This is a radix sort.
+            return packed.argsort()
     order = _order(first)
+    # Only the rows that tie on `first` need a second sort, and their ranks are small integers.
     is_new = first_of_ties(first.take(order))
-    if len(tied := (~(is_new & np.append(is_new[1:], True))).nonzero()[0]):
+    is_alone = is_new & np.append(is_new[1:], True)
+    if len(tied := (~is_alone).nonzero()[0]):
         rows = order[tied]
         order[tied] = rows[_pair_order(is_new[tied].cumsum(), dense_ranks(second[rows]))]
     return order
@@ -103,7 +118,8 @@ def cell_starts(ascending: Scores, shift: int) -> Indices:
     return core.cell_starts(ascending, shift)
 
 
-def _keys_of_unsorted(scores: Scores) -> Keys:
+def _grid_keys(scores: Scores) -> Keys:
+    """The keys of scores in any order. The core takes only ascending ones."""
     order, keys = core.sorting_order(scores), np.empty(len(scores), np.uint64)
     keys[order] = core.grid_cells(scores.take(order), 0)
     return keys
@@ -119,7 +135,7 @@ class JointScores(NamedTuple):
 
     positives: PairCells = PairCells.of(np.empty(0, np.float32), np.empty(0, np.float32), None)
     negatives: PairCells = positives
-    shift: int | None = None  # It is None while the pairs are of scores.
+    shift: int | None = None  # Until the cap is passed there is no grid, and so no shift.
 
     @classmethod
     def of(cls, batch: Batch) -> "JointScores":
@@ -144,17 +160,17 @@ class JointScores(NamedTuple):
     @property
     def are_equal(self) -> bool:
         """Whether the two models are known to give every row the same score."""
-        return self.shift is None and all(np.array_equal(*side[:2]) for side in self.sides)
+        return self.shift is None and all(np.array_equal(s.first, s.second) for s in self.sides)
 
     def summed(self) -> "JointScores":
         positives, negatives = map_threaded(PairCells.summed, self.sides, self.rows)
         return JointScores(positives, negatives, self.shift)
 
     def on_grid(self, shift: int | None) -> "JointScores":
-        """On that grid, which is no finer than its own. The pairs are not summed."""
+        """The pairs on a grid that is no finer than the present one. They are not summed."""
         if shift is None or shift == self.shift:
             return self
-        keys = _keys_of_unsorted if self.shift is None else np.asarray
+        keys = _grid_keys if self.shift is None else np.asarray
         bits = shift - (self.shift or 0)
         positives, negatives = (
             PairCells(keys(first) >> bits, keys(second) >> bits, masses, squares)
@@ -162,8 +178,8 @@ class JointScores(NamedTuple):
         )
         return JointScores(positives, negatives, shift)
 
-    def within(self, max_bins: int) -> "JointScores":
-        """Summed, on the finest grid that has room."""
+    def fit_to_cap(self, max_bins: int) -> "JointScores":
+        """The pairs summed, on the finest grid that leaves at most `max_bins` of them."""
         if (joint := self.summed()).rows <= max_bins:
             return joint
         fine = joint.on_grid(joint.shift or 0)
@@ -172,17 +188,14 @@ class JointScores(NamedTuple):
         return fine.on_grid(shifts[at]).summed()
 
     def blocks(self) -> Iterator["JointScores"]:
-        count = -(-self.rows // JOINT_BLOCK)
+        """The pairs in parts of about `JOINT_BLOCK`, dealt out in turn."""
+        count = math.ceil(self.rows / JOINT_BLOCK)
         for rows in (slice(at, None, count) for at in range(count)):
-            positives, negatives = (
-                PairCells(side.first[rows], side.second[rows], *take_masses(*side[2:], rows))
-                for side in self.sides
-            )
-            yield JointScores(positives, negatives, self.shift)
+            yield JointScores(self.positives.take(rows), self.negatives.take(rows), self.shift)
 
 
 class JointSorter(Sorter[JointScores]):
-    short_rows = SHORT_CHUNK
+    """Sums chunks of pairs of scores into one `JointScores`."""
 
     def __init__(self, max_bins: int | None) -> None:
         self._max_bins = max_bins
@@ -192,23 +205,21 @@ class JointSorter(Sorter[JointScores]):
         others = [part for part in (*others, *chunks) if part.rows]
         if self._max_bins is None:
             return self.join([total, *others]).summed() if others else total
+        # Binned parts go first, and apart: joining exact ones to them would bin all rows at once.
         for is_exact in (False, True):
             group = [part for part in others if (part.shift is None) == is_exact]
             for block in self.join(group).blocks() if group else ():
-                total = self.join([total, block]).within(self._max_bins)
+                total = self.join([total, block]).fit_to_cap(self._max_bins)
         return total
 
     def join(self, chunks: Sequence[JointScores]) -> JointScores:
         shift = max((chunk.shift for chunk in chunks if chunk.shift is not None), default=None)
         positives, negatives = zip(*(chunk.on_grid(shift).sides for chunk in chunks), strict=True)
-        return JointScores(join_cells(positives), join_cells(negatives), shift)
+        return JointScores(_join_pairs(positives), _join_pairs(negatives), shift)
 
     def room(self, is_part: bool) -> tuple[int, int]:
         """Sorting a pair takes several times the memory that a score does, so fewer may wait."""
-        return room_for_scores(1, self._max_bins and self._max_bins // 5, is_part)
-
-    def nbytes(self, value: JointScores) -> int:
-        return value.nbytes
+        return limits_for_scores(1, self._max_bins and self._max_bins // 5, is_part)
 
     def would_shrink(self, value: JointScores, chunks: Sequence[Any]) -> bool:
         """Sorting goes over the old pairs too, so at least as many new ones must wait."""
@@ -216,7 +227,8 @@ class JointSorter(Sorter[JointScores]):
         is_due = value.shift is None and sum(chunk.rows for chunk in chunks) >= value.rows
         if not is_due or mostly_differ([[side.first for side in sides]]):
             return False
-        with np.errstate(all="ignore"):  # An odd multiple keeps most unlike pairs apart.
+        # The estimate takes single numbers. With an irrational factor, few pairs share their sum.
+        with np.errstate(all="ignore"):
             return not mostly_differ([[side.first + side.second / np.pi for side in sides]])
 
 
@@ -232,7 +244,7 @@ class JointCounts(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[Values], masses: Weights, squares: Squares) -> "JointCounts":
-        """Of three columns of class keys."""
+        """Counts rows from three columns of class keys: the truth and the two predictions."""
         columns, keys = shared_codes(values, 0)
         return cls.summed(keys, columns, masses, squares)
 
@@ -264,7 +276,7 @@ class JointCounts(NamedTuple):
         return sum(map(sys.getsizeof, (self, *self)))
 
     def as_batch(self) -> Batch:
-        """The keys of each combination."""
+        """The three classes of each combination, as a batch that can be joined to others."""
         truth, model, baseline = (
             codes if isinstance(self.keys, range) else Coded(codes, self.keys)
             for codes in self.columns
@@ -273,7 +285,7 @@ class JointCounts(NamedTuple):
 
 
 class OutcomeSorter(Sorter[JointCounts]):
-    short_rows = SHORT_CHUNK
+    """Sums chunks of true and predicted classes into one `JointCounts`."""
 
     def sort(self, values: Sequence[JointCounts], chunks: Sequence[Any]) -> JointCounts:
         filled = [part for part in (*values, *chunks) if part.rows]
@@ -281,14 +293,11 @@ class OutcomeSorter(Sorter[JointCounts]):
 
     def join(self, chunks: Sequence[JointCounts]) -> JointCounts:
         keys = join_batches([chunk.as_batch() for chunk in chunks])
-        masses = join_masses([own.masses for own in chunks], [own.squares for own in chunks])
+        masses = join_masses([part.masses for part in chunks], [part.squares for part in chunks])
         return JointCounts.of([keys.y, keys.outputs, keys.baseline], *masses)
 
     def room(self, is_part: bool) -> tuple[int, int]:
-        return CellSorter().room(is_part)[0], sys.maxsize
-
-    def nbytes(self, value: JointCounts) -> int:
-        return value.nbytes
+        return waiting_cells(is_part), sys.maxsize
 
     def would_shrink(self, value: JointCounts, chunks: Sequence[Any]) -> bool:
         """Summing goes over the old combinations too, so at least as many new ones must wait."""

@@ -3,36 +3,37 @@
 Scores wait here to be sorted into a histogram, which lets counts be read without a sort. So do a
 matrix's cells, and rows that have yet to be sorted into slices.
 
-Adding rows only links a chunk of them to what came before. A report and its accumulator share
-the links, so rows that one has sorted are sorted for both.
+Adding rows only links a chunk of them to what came before:
+
+    sorted value  <-  chunk  <-  chunk  <-  chunk
+                                 (report)   (accumulator)
+
+A report and its accumulator share the links, so rows that one has sorted are sorted for both.
+A chunk is any object with `rows` and `nbytes`. Only its `Sorter` looks inside it.
 """
 
 import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 Value = TypeVar("Value")
 
-# After this many links, their short chunks are joined into one.
-LOOSE_LINKS = 64
+# After this many new links, the short chunks among them are joined into one.
+JOIN_AFTER_LINKS = 64
 # A merged part with this many unsorted rows is sorted by itself, which keeps the result for the
 # next merge. A smaller part is cheaper to sort together with the others.
 LARGE_PART = 1 << 15
-# This is what a link takes, beside its chunk.
+# A link takes this much memory, beside its chunk.
 _LINK_BYTES = 170
-
-
-def rows_in(chunk: Any) -> Any:
-    """Merged parts count as endless, so that the next compaction sorts them in."""
-    return math.inf if type(chunk) is list else chunk.rows
 
 
 class Sorter(ABC, Generic[Value]):
     """Knows one kind of chunk, and how to sort such chunks into a value."""
 
-    short_rows: int  # A chunk with fewer rows spends much of its memory on headers.
+    # A chunk with fewer rows than this spends much of its memory on the arrays' headers.
+    short_rows = 512
 
     @abstractmethod
     def sort(self, values: Sequence[Value], chunks: Sequence[Any]) -> Value:
@@ -44,30 +45,37 @@ class Sorter(ABC, Generic[Value]):
 
     @abstractmethod
     def room(self, is_part: bool) -> tuple[int, int]:
-        """How many rows wait before sorting is first considered, and how many may wait at most.
+        """How many rows wait before `would_shrink` is first asked, and how many may wait at most.
 
-        A slice or a pane is a part. There can be thousands of those, so each has less room.
+        `is_part` says that the value belongs to a slice or a pane. There can be thousands of
+        those, so their limits are lower.
         """
 
-    @abstractmethod
-    def nbytes(self, value: Value) -> int: ...
+    def nbytes(self, value: Any) -> int:
+        return int(value.nbytes)
 
     def would_shrink(self, value: Value, chunks: Sequence[Any]) -> bool:
         """Whether sorting now would save much memory. If not, one later sort is quicker."""
         return True
 
 
+class _MergedParts(NamedTuple):
+    """The chunk that `Lazy.merged` links: other `Lazy` values, sorted or not."""
+
+    parts: "Sequence[Lazy[Any]]"
+    # No limit allows infinitely many rows to wait, so the next compaction sorts the parts in.
+    rows: float = math.inf
+    nbytes: int = 0  # The accumulators that the parts came from count their memory.
+
+
 class Lazy(Generic[Value]):
-    """Either a sorted value, or an earlier `Lazy` and more rows. Its rows never change.
+    """Either a sorted value, or a link to an earlier `Lazy` and a chunk. Its rows never change.
 
-    The further rows are a chunk: any object with `rows` and `nbytes`. Or they are
-    a list of other `Lazy` values that were merged in.
-
-    Sorting swaps the second form for the first. It takes no lock, since two threads that sort at
-    once only repeat the work.
+    Sorting replaces the link by a value. That takes no lock, since two threads that sort at once
+    only repeat the work.
     """
 
-    __slots__ = ("_link", "_loose", "_review_at", "_sorted", "_waiting", "sorter")
+    __slots__ = ("_link", "_new_links", "_next_check", "_sorted", "_waiting_rows", "sorter")
 
     _sorted: Value
 
@@ -75,14 +83,15 @@ class Lazy(Generic[Value]):
         self,
         sorter: Sorter[Value],
         link: "tuple[Lazy[Value], Any] | None" = None,
-        waiting: float = 0,
-        loose: int = 0,
-        review_at: int = 0,
+        waiting_rows: float = 0,
+        new_links: int = 0,
+        next_check: int = 0,
     ) -> None:
         self.sorter, self._link = sorter, link
-        # These three decide only when to compact. The first is an upper bound on the unsorted
-        # rows, and is infinite after a merge.
-        self._waiting, self._loose, self._review_at = waiting, loose, review_at
+        # The three counters decide when to compact, and never change a result.
+        self._waiting_rows = waiting_rows  # At most this many rows are unsorted.
+        self._new_links = new_links  # This many links came since short chunks were last joined.
+        self._next_check = next_check  # At this many waiting rows, the sorter is asked again.
 
     @classmethod
     def of(cls, sorter: Sorter[Value], value: Value) -> "Lazy[Value]":
@@ -95,15 +104,16 @@ class Lazy(Generic[Value]):
         return Lazy.of, (self.sorter, self.value())
 
     def plus(self, chunk: Any, rows: float) -> "Lazy[Value]":
-        """With a chunk of that many rows, which nobody else may change. O(1)."""
-        waiting = self._waiting + rows
-        return Lazy(self.sorter, (self, chunk), waiting, self._loose + 1, self._review_at)
+        """Links a chunk in O(1). Nobody may change the chunk afterwards."""
+        waiting = self._waiting_rows + rows
+        return Lazy(self.sorter, (self, chunk), waiting, self._new_links + 1, self._next_check)
 
     def merged(self, others: "Sequence[Lazy[Value]]") -> "Lazy[Value]":
-        """With the others' rows. They are sorted in at the next compaction at the latest."""
-        return self.plus(list(others), math.inf)
+        """Links the others' rows. They are sorted in at the next compaction at the latest."""
+        return self.plus(_MergedParts(tuple(others)), math.inf)
 
     def value(self) -> Value:
+        """All the rows, sorted. Only the first call does the work."""
         if self._link is not None:
             values: list[Value] = []
             chunks: list[Any] = []
@@ -112,71 +122,74 @@ class Lazy(Generic[Value]):
             is_sorted = len(values) == 1 and not chunks
             self._sorted = values[0] if is_sorted else self.sorter.sort(values, chunks)
             self._link = None
-            self._waiting = self._loose = self._review_at = 0
+            self._waiting_rows = self._new_links = self._next_check = 0
         return self._sorted
 
     def sorted_so_far(self) -> Value:
-        """The value without the chunks that wait. Merged parts are never left out."""
-        return self.value() if self._waiting == math.inf else self._unwound()[0]._sorted
+        """The value without the chunks that wait. If a merge waits, everything is sorted first."""
+        return self.value() if self._waiting_rows == math.inf else self._walk_back()[0]._sorted
 
     @property
     def nbytes(self) -> int:
-        """Leaves out the parts that were merged in, which are counted by whoever holds them."""
-        first, chunks = self._unwound()
-        held = sum(getattr(chunk, "nbytes", 0) + _LINK_BYTES for chunk in chunks)
-        return int(self.sorter.nbytes(first._sorted) + held)
+        root, chunks = self._walk_back()
+        waiting = sum(chunk.nbytes + _LINK_BYTES for chunk in chunks)
+        return int(self.sorter.nbytes(root._sorted) + waiting)
 
     def compact(self, is_part: bool) -> None:
         """Sorts or joins the waiting rows if that is due, which bounds their memory."""
         if self._link is None:
             return
-        first_review, most = self.sorter.room(is_part)
-        if self._waiting >= max(first_review, self._review_at):
-            first, chunks = self._unwound()
-            # A report may have sorted some of the rows since they were counted.
-            rows = sum(map(rows_in, chunks))
-            if rows >= first_review:
-                if rows >= most or self.sorter.would_shrink(first._sorted, chunks):
+        first_check, most = self.sorter.room(is_part)
+        if self._waiting_rows >= max(first_check, self._next_check):
+            root, chunks = self._walk_back()
+            # The rows are counted again, since a report may have sorted some of them meanwhile.
+            rows = sum(chunk.rows for chunk in chunks)
+            if rows >= first_check:
+                if rows >= most or self.sorter.would_shrink(root._sorted, chunks):
                     self.value()
                     return
-                self._review_at = min(2 * int(rows), most)
-            self._waiting = rows
-        if self._loose >= LOOSE_LINKS:
+                self._next_check = min(2 * int(rows), most)
+            self._waiting_rows = rows
+        if self._new_links >= JOIN_AFTER_LINKS:
             self._join_short_chunks()
 
     def _join_short_chunks(self) -> None:
-        earlier, chunks = self._unwound(self._loose)
-        short = [chunk for chunk in chunks if rows_in(chunk) < self.sorter.short_rows]
+        earlier, chunks = self._walk_back(self._new_links)
+        short = [chunk for chunk in chunks if chunk.rows < self.sorter.short_rows]
         if len(short) > 1:
             for chunk in chunks:
-                if rows_in(chunk) >= self.sorter.short_rows:
+                if chunk.rows >= self.sorter.short_rows:
                     earlier = earlier.plus(chunk, chunk.rows)
             self._link = earlier, self.sorter.join(short)
-        self._loose = 0
+        self._new_links = 0
 
     def _gather(self, values: list[Value], chunks: list[Any]) -> None:
         """Appends the sorted values and the chunks that together hold all the rows."""
-        first, own = self._unwound()
-        values.append(first._sorted)
-        for chunk in own:
-            if type(chunk) is not list:
+        root, linked = self._walk_back()
+        values.append(root._sorted)
+        for chunk in linked:
+            if type(chunk) is not _MergedParts:
                 chunks.append(chunk)
                 continue
-            for part in chunk:
-                if part._waiting < LARGE_PART:
-                    if part._loose > 2:  # A window gathers the same panes at every read.
+            for part in chunk.parts:
+                if part._waiting_rows < LARGE_PART:
+                    # A window gathers the same panes at every read, so joining their chunks pays.
+                    if part._new_links > 2:
                         part._join_short_chunks()
                     part._gather(values, chunks)
                 else:
                     values.append(part.value())
 
-    def _unwound(self, most: int = sys.maxsize) -> "tuple[Lazy[Value], list[Any]]":
-        """Up to that many of the last chunks, oldest first, and the `Lazy` before them."""
+    def _walk_back(self, links: int = sys.maxsize) -> "tuple[Lazy[Value], list[Any]]":
+        """The `Lazy` that many links back, and the chunks since, oldest first.
+
+        The walk stops early at a `Lazy` that is sorted.
+        """
         earlier, chunks = self, []
-        while most and (link := earlier._link) is not None:
+        while links and (link := earlier._link) is not None:
             earlier, chunk = link
             chunks.append(chunk)
-            most -= 1
+            links -= 1
         return earlier, chunks[::-1]
 
 

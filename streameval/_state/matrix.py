@@ -1,6 +1,8 @@
 """A confusion matrix that holds only the classes and the cells that have rows.
 
-Each class gets a slot when its first row comes, and everything here is indexed by slots.
+Classes are numbered in two ways. A class gets the next free *slot* when its first row comes, and
+the state is indexed by slots. Reports and saved files use the *listed* order, which is that of
+`report.classes`, and so does not depend on the order of the rows.
 """
 
 import math
@@ -28,20 +30,21 @@ from streameval._state.counts import (
     take_masses,
 )
 from streameval._state.lazy import Lazy, Sorter
-from streameval._state.runs import SortedRuns, run_of_masses, unweighted_run, weighted_run
+from streameval._state.runs import SortedRuns, run_of_masses, sorted_run
 from streameval._state.sorting import Indices
 from streameval._state.table import tabulate
 
-# This many entries wait before they are sorted into the cells. A slice or a pane has less room.
-MATRIX_ROOM, MATRIX_PART_ROOM = 1 << 16, 1 << 10
-# With up to this many cells for each row, rows are counted in a full matrix.
+# This many new cells wait before they are sorted in. In a slice or a pane, fewer do.
+WAITING_CELLS, WAITING_CELLS_OF_PART = 1 << 16, 1 << 10
+# With up to this many cells for each row, counting in a dense matrix is quicker than sorting.
 CELLS_PER_ROW = 4
 
 # A cell's key has this many bits for each of its two slots, which a float64 holds exactly.
 _CLASS_BITS = 26
-# A class takes about this much in a dictionary of slots.
+# A class takes about this much memory in a dictionary of slots.
 _SLOT_BYTES = 100
 
+# `Slots` maps each class's key to its slot.
 Slots: TypeAlias = Mapping[Any, int]
 
 
@@ -62,26 +65,29 @@ class Cells(NamedTuple):
         return sum(map(sys.getsizeof, (self, *self)))
 
     def keys(self) -> Indices:
+        """One integer for each cell, which sorts by true and then by predicted class."""
         return (self.truth << _CLASS_BITS) | self.predicted
 
     def renumbered(self, numbers: Indices) -> "Cells":
-        """With class `i` as class `numbers[i]`."""
-        return Cells(numbers[self.truth], numbers[self.predicted], *self[2:])
+        """The same cells, in which class `i` becomes class `numbers[i]`."""
+        return Cells(numbers[self.truth], numbers[self.predicted], self.masses, self.squares)
 
     def ascending(self) -> "Cells":
-        """Sorted by true and then by predicted class."""
+        """The cells in the order of their keys."""
         return self.take(self.keys().argsort())
 
     def within(self, classes: int) -> "Cells":
-        """Without the predictions of any later class."""
+        """The cells that predict one of the first `classes`, so not a predicted `ignore_label`."""
         return self.take(self.predicted < classes)
 
     def take(self, at: Any) -> "Cells":
-        return Cells(self.truth[at], self.predicted[at], *take_masses(*self[2:], at))
+        return Cells(
+            self.truth[at], self.predicted[at], *take_masses(self.masses, self.squares, at)
+        )
 
     def squared(self) -> "Cells":
         """The same rows, each with the square of its weight."""
-        return Cells(self.truth, self.predicted, squares_of(*self[2:]))
+        return Cells(self.truth, self.predicted, squares_of(self.masses, self.squares))
 
     def as_dense(self, classes: int) -> Masses:
         truth, predicted, masses, _ = self.within(classes)
@@ -97,43 +103,44 @@ class Cells(NamedTuple):
         )
 
 
-class _Merged(NamedTuple):
-    """A chunk of another matrix's cells. Its `rows` make the next compaction sort it."""
+class _MergedCells(NamedTuple):
+    """The chunk that a merge links: another matrix's cells, which are in that matrix's slots."""
 
     cells: Lazy[SortedRuns]
-    slots: Indices  # These are the slots here of that matrix's classes.
+    slots: Indices  # Each of the other matrix's slots becomes this one.
+    # No limit allows infinitely many rows to wait, so the next compaction sorts the cells in.
     rows: float = math.inf
+    nbytes: int = 0  # The accumulator that the cells came from counts their memory.
 
 
 class CellSorter(Sorter[SortedRuns]):
-    """Cells are kept as a histogram of their keys, so adding rows never reads the old cells."""
-
-    short_rows = 512
+    """Keeps cells as sorted runs of their keys, so adding rows never reads all the old cells."""
 
     def sort(self, values: Sequence[SortedRuns], chunks: Sequence[Any]) -> SortedRuns:
         (runs,), cells = values, self.join(chunks)
         classes = int(max(cells.truth.max(), cells.predicted.max())) + 1
-        if classes**2 <= CELLS_PER_ROW * cells.rows:
-            cells = _count_in_full(*cells, classes)
-            return runs.with_run(run_of_masses(cells.keys().astype(np.float64), *cells[2:]))
-        keys = cells.keys().astype(np.float64)
-        if cells.masses.dtype.kind != "f" and cells.masses.sum() == len(keys):
-            keys.sort()
-            return runs.with_run(unweighted_run(keys))
-        return runs.with_run(weighted_run(keys, *cells[2:]))
+        is_dense = classes**2 <= CELLS_PER_ROW * cells.rows
+        if is_dense:
+            cells = _count_densely(*cells, classes)
+        keys, masses = cells.keys().astype(np.float64), cells.masses
+        if is_dense:
+            return runs.with_run(run_of_masses(keys, masses, cells.squares))
+        are_single_rows = masses.dtype.kind != "f" and masses.sum() == len(keys)
+        return runs.with_run(sorted_run(keys, None if are_single_rows else masses, cells.squares))
 
     def join(self, chunks: Sequence[Any]) -> Cells:
         parts = [chunk for chunk in chunks if type(chunk) is Cells]
-        parts += [_cells_of(c.cells).renumbered(c.slots) for c in chunks if type(c) is _Merged]
+        merged = [chunk for chunk in chunks if type(chunk) is _MergedCells]
+        parts += [_cells_of(chunk.cells).renumbered(chunk.slots) for chunk in merged]
         truth, predicted, *masses = zip(*parts, strict=True)
         return Cells(np.concatenate(truth), np.concatenate(predicted), *join_masses(*masses))
 
     def room(self, is_part: bool) -> tuple[int, int]:
-        room = MATRIX_PART_ROOM if is_part else MATRIX_ROOM
-        return room, room
+        return waiting_cells(is_part), waiting_cells(is_part)
 
-    def nbytes(self, value: SortedRuns) -> int:
-        return value.nbytes
+
+def waiting_cells(is_part: bool) -> int:
+    return WAITING_CELLS_OF_PART if is_part else WAITING_CELLS
 
 
 class Matrix(Protocol):
@@ -152,14 +159,14 @@ class Matrix(Protocol):
 
 
 class MatrixCounts(NamedTuple):
-    """Immutable. The margins are kept up to date, and the cells are sorted only when read.
+    """A confusion matrix whose margins are always up to date, and whose cells sort when read.
 
     `margins` has each slot's TP, FP and FN. They are summed apart, because a difference of sums
     would lose a small weight beside a large one. TN stays 0 here, and a report works it out.
     """
 
     rows: int = 0
-    slots: Slots = {}  # noqa: RUF012 (It is copied before it grows.)
+    slots: Slots = {}  # noqa: RUF012 (`with_slots` copies it, and never changes it.)
     margins: ClassCounts = np.zeros((4, 0), np.int64)
     unsorted: Lazy[SortedRuns] = Lazy.of(CellSorter(), SortedRuns())
 
@@ -176,7 +183,7 @@ class MatrixCounts(NamedTuple):
         rows = len(truth)
         (truth, predicted), keys = shared_codes([truth, predicted], len(self.slots))
         if len(keys) ** 2 <= CELLS_PER_ROW * rows:
-            cells = _count_in_full(truth, predicted, weights, None, len(keys))
+            cells = _count_densely(truth, predicted, weights, None, len(keys))
         else:
             masses = np.ones(rows, np.int64) if weights is None else weights.copy()
             cells = Cells(truth.astype(np.intp), predicted.astype(np.intp), masses)
@@ -202,7 +209,7 @@ def present_keys(matrix: Matrix) -> list[Any]:
 
 
 def listed_cells(matrix: Matrix, classes: ClassIndex) -> Cells:
-    """Its cells in order, with the classes numbered as they are listed and not as they came."""
+    """The matrix's cells in ascending order, with the classes in their listed order."""
     numbers = classes.numbers(matrix.slots, present_keys(matrix))
     return matrix.cells().renumbered(numbers).ascending()
 
@@ -216,15 +223,16 @@ def same_matrices(one: Matrix, other: Matrix, classes: ClassIndex) -> bool:
 
 
 def listed_margins(matrix: Matrix, classes: ClassIndex) -> ClassCounts:
-    """Its margins for just the listed classes, in their order and with their TN."""
+    """The margins of just the listed classes, in their order and with their TN."""
     present = present_keys(matrix)
+    # The spare last column takes a predicted `ignore_label`, which is not listed.
     listed = np.zeros((4, classes.count_listed(present) + 1), matrix.margins.dtype)
     listed[:, classes.numbers(matrix.slots, present)] = matrix.margins
     return _with_true_negatives(listed[:, :-1])
 
 
 def margins_of(cells: Cells, classes: int) -> ClassCounts:
-    """As `listed_margins`, of listed cells."""
+    """The margins with their TN, of cells whose classes are in their listed order already."""
     margins = np.zeros((4, classes + 1), cells.masses.dtype)
     count_cells(margins, cells)
     return _with_true_negatives(margins[:, :-1])
@@ -251,7 +259,7 @@ def count_cells(margins: ClassCounts, cells: Cells) -> None:
 
 
 def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
-    """The part with the most classes keeps its slots."""
+    """One matrix with the rows of all. The part with the most classes keeps its slots."""
     rows = sum(part.rows for part in parts)
     require_countable(rows)
     first, *others = sorted(parts, key=lambda part: len(part.slots), reverse=True)
@@ -261,12 +269,12 @@ def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
     for part in others:
         moved = np.fromiter(map(slots.__getitem__, part.slots), np.intp, len(part.slots))
         margins[:, moved] += part.margins
-        unsorted = unsorted.plus(_Merged(part.unsorted, moved), math.inf)
+        unsorted = unsorted.plus(_MergedCells(part.unsorted, moved), math.inf)
     return MatrixCounts(rows, slots, margins, unsorted)
 
 
 def widened(margins: ClassCounts, classes: int, dtype: DTypeLike) -> ClassCounts:
-    """A copy with zeros for the further classes."""
+    """A copy of the margins for that many classes, with zeros for the new ones."""
     wider = np.zeros((4, classes), dtype)
     wider[:, : margins.shape[1]] = margins
     return wider
@@ -283,7 +291,10 @@ def with_slots(slots: Slots, keys: Iterable[Any]) -> Slots:
 
 
 def shared_codes(columns: Sequence[Any], classes: int) -> tuple[Sequence[Masses], Sequence[Any]]:
-    """Columns of one length as codes into one list of keys. Small integers are their own codes."""
+    """Columns of one length as codes, and the one list of keys that the codes index.
+
+    Integers are their own codes if they are small beside the rows and the `classes` known so far.
+    """
     if Coded not in map(type, columns):
         highest = int(max(column.max(initial=0) for column in columns))
         if highest < 1024 + 16 * (len(columns[0]) + classes):
@@ -292,29 +303,27 @@ def shared_codes(columns: Sequence[Any], classes: int) -> tuple[Sequence[Masses]
     return list(joined.codes.reshape(len(columns), -1)), joined.names
 
 
-def _count_in_full(
+def _count_densely(
     truth: Masses, predicted: Masses, masses: Masses | None, squares: Squares, classes: int
 ) -> Cells:
-    """Each cell once and in order, by way of a full matrix. No masses stand for one row each."""
+    """Each cell once and in order, by way of a dense matrix. Without masses, each row counts 1."""
     size = classes * classes
-    step = max(MATRIX_ROOM, 2 * size)  # So many rows fit the processor's cache.
-    full = np.zeros(size, np.int64 if masses is None else masses.dtype)
-    full_squares = np.zeros(size) if full.dtype.kind == "f" else None
+    step = max(WAITING_CELLS, 2 * size)  # The rows go in stretches that stay in the cache.
+    dense = np.zeros(size, np.int64 if masses is None else masses.dtype)
+    dense_squares = np.zeros(size) if dense.dtype.kind == "f" else None
     for rows in (slice(start, start + step) for start in range(0, len(truth), step)):
         flat = truth[rows].astype(np.min_scalar_type(size))
         flat *= classes
         np.add(flat, predicted[rows], out=flat, casting="unsafe")
         if masses is None:
-            full += np.bincount(flat, minlength=size)
+            dense += np.bincount(flat, minlength=size)
             continue
-        np.add.at(full, flat, masses[rows])
-        if full_squares is not None:
-            np.add.at(full_squares, flat, squares_of(*take_masses(masses, squares, rows)))
-    filled = full.nonzero()[0]
-    rows_of_cells = filled // classes
-    return Cells(
-        rows_of_cells, filled - rows_of_cells * classes, *take_masses(full, full_squares, filled)
-    )
+        np.add.at(dense, flat, masses[rows])
+        if dense_squares is not None:
+            np.add.at(dense_squares, flat, squares_of(*take_masses(masses, squares, rows)))
+    filled = dense.nonzero()[0]
+    truth = filled // classes
+    return Cells(truth, filled - truth * classes, *take_masses(dense, dense_squares, filled))
 
 
 def _cells_of(unsorted: Lazy[SortedRuns]) -> Cells:

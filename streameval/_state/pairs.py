@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,19 +42,23 @@ class Pairs(NamedTuple):
 def pairs_between(positives: Run, negatives: Run) -> Pairs:
     """All pairs of two runs, at the cost of looking the shorter one up in the longer."""
     if len(positives.scores) <= len(negatives.scores):
-        return _look_up(positives, negatives)
-    return _look_up(negatives, positives).swapped()
+        return _pairs_by_search(positives, negatives)
+    return _pairs_by_search(negatives, positives).swapped()
 
 
 def pairs_in_table(table: ScoreTable, mixed_points: int = 1) -> Pairs:
-    """All its pairs. A pair within one bin of mixed scores earns `mixed_points`."""
+    """All the table's pairs.
+
+    The order within a bin of several scores is unknown, and a pair there earns `mixed_points`.
+    So 0 and 2 give the bounds of AUC, and 1 its estimate.
+    """
     cumulative = np.append(0, table.negatives.cumsum())
     below, not_above = cumulative[:-1], cumulative[1:]
     if mixed_points == 0:
         not_above = np.where(table.is_mixed, below, not_above)
     elif mixed_points == 2:
         below = np.where(table.is_mixed, not_above, below)
-    return _weigh(table.positives, below, not_above, cumulative.item(-1))
+    return _count_points(table.positives, below, not_above, cumulative.item(-1))
 
 
 def sum_pairs(parts: Iterable[Pairs]) -> Pairs:
@@ -77,37 +81,36 @@ def _by_blocks(job: Callable[[slice], Result], size: int) -> list[Result]:
     return threads.map_threaded(job, blocks, size)
 
 
-def _look_up(queries: Run, rivals: Run) -> Pairs:
-    return sum_pairs(
-        _by_blocks(lambda at: _look_up_block(queries, at, rivals), len(queries.scores))
-    )
+def _pairs_by_search(queries: Run, rivals: Run) -> Pairs:
+    """The pairs of two runs, with `queries` in the role of the positives."""
+    return sum_pairs(_by_blocks(partial(_pairs_of_block, queries, rivals), len(queries.scores)))
 
 
-def _look_up_block(queries: Run, block: slice, rivals: Run) -> Pairs:
+def _pairs_of_block(queries: Run, rivals: Run, block: slice) -> Pairs:
     left, right = core.tie_ranges(rivals.scores, queries.scores[block])
     if queries.cumulative is None and rivals.cumulative is None:
         return Pairs(int(np.add.reduce(left + right)), 2 * len(left) * len(rivals))
     below, not_above = rivals.mass_before(left), rivals.mass_before(right)
-    return _weigh(queries.masses(block), below, not_above, rivals.total)
+    return _count_points(queries.masses(block), below, not_above, rivals.total)
 
 
-def _weigh(masses: Masses, below: Masses, not_above: Masses, rivals: Mass) -> Pairs:
-    """Each entry earns a point per rival below it, and another per rival not above it."""
-    at_stake = 2 * exact(masses.sum().item()) * exact(rivals)
-    if not at_stake:
+def _count_points(masses: Masses, below: Masses, not_above: Masses, rival_mass: Mass) -> Pairs:
+    """A row earns a point per rival below it, and another per rival that is not above it."""
+    possible = 2 * exact(masses.sum().item()) * exact(rival_mass)
+    if not possible:
         return Pairs()
-    if isinstance(at_stake, int):
-        if at_stake >= 1 << 63:
+    if isinstance(possible, int):
+        if possible >= 1 << 63:
             masses = masses.astype(object)
-        return Pairs(int(masses.dot(below)) + int(masses.dot(not_above)), at_stake)
+        return Pairs(int(masses.dot(below)) + int(masses.dot(not_above)), possible)
     # Shares of at most 1 cannot overflow, and are exact if a side wins or ties every pair.
     with np.errstate(under="ignore"):
-        won = np.add(below, not_above, dtype=np.float64) / (2.0 * rivals)
-    return Pairs(Fraction(weighted_mean(won, masses)) * at_stake, at_stake)
+        won = np.add(below, not_above, dtype=np.float64) / (2.0 * rival_mass)
+    return Pairs(Fraction(weighted_mean(won, masses)) * possible, possible)
 
 
 def weighted_mean(shares: Masses, masses: Masses) -> float:
-    """Scales the masses first, so that tiny ones do not underflow. One must be above zero."""
+    """Scales the masses first, so that tiny ones do not underflow. They must not all be zero."""
     with np.errstate(under="ignore"):
         scaled = masses / masses.max()
         return float((scaled * shares).sum() / scaled.sum())

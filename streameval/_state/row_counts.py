@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from streameval._inputs.batch import Weights
 from streameval._state.counts import ClassCounts, Masses
 
-# Each of a row's three counts has this many bits of its code, which holds any number of labels.
+# A row's TP, FP and FN each take this many bits of its code.
 _BITS = 21
 
 
 class RowCounts(NamedTuple):
-    codes: NDArray[np.int64] = np.empty(0, np.int64)  # These ascend.
+    """What the samples average needs. A code packs one row's TP, FP and FN into an integer."""
+
+    codes: NDArray[np.int64] = np.empty(0, np.int64)
     masses: Masses = np.empty(0, np.int64)
 
     @classmethod
@@ -24,6 +26,7 @@ class RowCounts(NamedTuple):
 
     @classmethod
     def summed(cls, parts: Sequence["RowCounts"]) -> "RowCounts":
+        """The parts as one, with each code once and in ascending order."""
         codes, masses = map(np.concatenate, zip(*parts, strict=True))
         distinct, places = np.unique(codes, return_inverse=True)
         sums = np.zeros(len(distinct), masses.dtype)
@@ -35,6 +38,6 @@ class RowCounts(NamedTuple):
         return self.codes.nbytes + self.masses.nbytes
 
     def counts(self) -> ClassCounts:
-        """With a column for each combination. No share of a row needs its true negatives."""
+        """The codes unpacked, a column for each. TN is 0, since no samples average reads it."""
         tp, fp, fn = (self.codes >> (_BITS * at) & (1 << _BITS) - 1 for at in (2, 1, 0))
         return np.array([tp, fp, np.zeros_like(tp), fn])

@@ -17,14 +17,10 @@ from streameval._state.counts import (
     sum_masses,
     take_masses,
 )
-from streameval._state.sorting import (
-    Indices,
-    Scores,
-    merge_sorted,
-)
+from streameval._state.sorting import Indices, Scores, merge_sorted, sort_in_place
 
-# A shorter run is soon merged, so looking for its repeats would be done twice.
-FOLD_FROM = 1024
+# A run with fewer rows is not searched for repeats, since it is soon merged and searched then.
+COUNT_REPEATS_FROM = 1024
 # Each run is over this many times the size of the next, so there are O(log n) of them.
 RUN_RATIO = 12
 
@@ -35,8 +31,8 @@ class Run:
     - Plain: one entry per row, repeats included.
     - Counted: distinct scores; `cumulative[i]` rows lie before entry `i`.
     - Weighted: as counted, plus each entry's own weight, since a difference of
-      cumulative sums would lose a small weight that follows a large one. Where weighted rows
-      tie, it has `squares` too.
+      cumulative sums would lose a small weight that follows a large one. If an entry has
+      several rows, `squares` has each entry's sum of squared weights.
     """
 
     __slots__ = ("cumulative", "scores", "squares", "total", "weights")
@@ -73,7 +69,7 @@ class Run:
         """The same rows, each with the square of its weight."""
         if self.weights is None:
             return self
-        return _counted(self.scores, squares_of(self.weights, self.squares), None)
+        return _counted_run(self.scores, squares_of(self.weights, self.squares), None)
 
     def mass_before(self, indices: Indices) -> Masses:
         """The mass of all entries before each index."""
@@ -98,10 +94,19 @@ class Run:
         return below, self.total - below
 
 
-def unweighted_run(ascending: Scores) -> Run:
-    """A run of one row per score, counted if that takes less memory."""
+def sorted_run(scores: Scores, masses: Masses | None, squares: Squares = None) -> Run:
+    """A run from scores in any order. Without masses, each is one row, and they sort in place."""
+    if masses is None:
+        sort_in_place(scores)
+        return _unweighted_run(scores)
+    order = core.sorting_order(scores)
+    return _summed_run(scores.take(order), *take_masses(masses, squares, order))
+
+
+def _unweighted_run(ascending: Scores) -> Run:
+    """A run of one row per score, in the counted layout if that takes less memory."""
     rows = len(ascending)
-    if rows < FOLD_FROM:
+    if rows < COUNT_REPEATS_FROM:
         return Run(ascending)
     is_first = first_of_ties(ascending)
     counted_bytes = np.count_nonzero(is_first) * (ascending.itemsize + _count_type(rows).itemsize)
@@ -111,19 +116,11 @@ def unweighted_run(ascending: Scores) -> Run:
     return Run(ascending[starts], np.append(starts, rows).astype(_count_type(rows)))
 
 
-def weighted_run(scores: Scores, weights: Masses, squares: Squares = None) -> Run:
-    """A run from scores in any order and their weights."""
-    order = core.sorting_order(scores)
-    return _fold(
-        scores.take(order), weights.take(order), None if squares is None else squares[order]
-    )
-
-
 def run_of_masses(ascending: Scores, masses: Masses, squares: Squares) -> Run:
     """A run from distinct scores and their masses, none of them zero."""
     if masses.dtype.kind != "f" and masses.sum() <= 2 * len(masses):
-        return unweighted_run(ascending.repeat(masses))
-    return _counted(ascending, masses, squares)
+        return _unweighted_run(ascending.repeat(masses))
+    return _counted_run(ascending, masses, squares)
 
 
 def merge_runs(runs: Sequence[Run]) -> Run:
@@ -131,31 +128,24 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     if len(runs) == 1:
         return runs[0]
     if all(run.cumulative is None for run in runs):
-        return unweighted_run(merge_sorted([run.scores for run in runs]))
+        return _unweighted_run(merge_sorted([run.scores for run in runs]))
     scores = np.concatenate([run.scores for run in runs])
     masses = [run.masses(slice(0, len(run))) for run in runs]
     order = scores.argsort(kind="stable")
     joined = join_masses(masses, [run.squares for run in runs])
-    return _fold(scores[order], *take_masses(*joined, order))
+    return _summed_run(scores[order], *take_masses(*joined, order))
 
 
-def sum_ties(ascending: Scores, *columns: Masses) -> tuple[Scores, list[Masses]]:
-    """The distinct scores, and each column summed over equal scores."""
-    is_first = first_of_ties(ascending)
-    if is_first.all():
-        return ascending, list(columns)
-    starts = is_first.nonzero()[0]
-    return ascending[starts], [np.add.reduceat(column, starts) for column in columns]
-
-
-def _fold(ascending: Scores, masses: Masses, squares: Squares) -> Run:
+def _summed_run(ascending: Scores, masses: Masses, squares: Squares) -> Run:
+    """A run in which the masses of equal scores are summed."""
     if (is_first := first_of_ties(ascending)).all():
-        return _counted(ascending, masses, squares)
+        return _counted_run(ascending, masses, squares)
     starts = is_first.nonzero()[0]
-    return _counted(ascending[starts], *sum_masses(masses, squares, starts))
+    return _counted_run(ascending[starts], *sum_masses(masses, squares, starts))
 
 
-def _counted(scores: Scores, masses: Masses, squares: Squares) -> Run:
+def _counted_run(scores: Scores, masses: Masses, squares: Squares) -> Run:
+    """A run of distinct scores, in the weighted layout if the masses are weights."""
     weighted = masses.dtype.kind == "f"
     cumulative = np.zeros(len(scores) + 1, np.float64 if weighted else _count_type(masses.sum()))
     np.cumsum(masses, dtype=cumulative.dtype, out=cumulative[1:])
@@ -163,6 +153,7 @@ def _counted(scores: Scores, masses: Masses, squares: Squares) -> Run:
 
 
 def first_of_ties(ascending: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which entries differ from the one before them."""
     is_first = np.empty(len(ascending), bool)
     is_first[:1] = True
     np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])
@@ -186,6 +177,7 @@ class SortedRuns(NamedTuple):
         return SortedRuns(tuple(run.squared() for run in self.runs))
 
     def with_run(self, run: Run) -> "SortedRuns":
+        """Merges the new run with each last run that is not `RUN_RATIO` times as large."""
         older, merging, size = list(self.runs), [run], len(run)
         while older and len(older[-1]) <= RUN_RATIO * size:
             size += len(older[-1])

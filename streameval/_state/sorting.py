@@ -13,21 +13,32 @@ Scores: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.intp]
 
 # This many scores fit the processor's cache.
-BLOCK = 1 << 15
+CACHED_SCORES = 1 << 15
 
 
 def narrowed(scores: Scores) -> Scores:
-    """As float32, which sorts faster in half the memory, if that loses nothing."""
+    """The scores as float32 if that loses nothing, since it sorts faster in half the memory."""
     with np.errstate(over="ignore", under="ignore"):
         narrow = scores.astype(np.float32)
     return narrow if (narrow == scores).all() else scores
 
 
-def sort_together(chunks: Sequence[Scores]) -> Scores:
-    """A new sorted array of all the chunks' scores."""
-    scores = np.concatenate(chunks)
-    _sort_in_place(scores)
-    return scores
+def sort_in_place(scores: Scores) -> None:
+    """A long array is first partitioned round its median, so that threads can sort the halves."""
+    parts, workers = [scores], threads.thread_count(len(scores))
+    if workers == 1:
+        scores.sort()
+        return
+    while 2 * len(parts) <= workers:
+        halved = threads.map_threaded(_partition_in_halves, parts, len(scores))
+        parts = [half for halves in halved for half in halves]
+    threads.map_threaded(np.ndarray.sort, parts, len(scores))
+
+
+def _partition_in_halves(scores: Scores) -> tuple[Scores, Scores]:
+    middle = len(scores) // 2
+    scores.partition(middle)
+    return scores[:middle], scores[middle:]
 
 
 def merge_sorted(arrays: Sequence[Scores]) -> Scores:
@@ -35,9 +46,10 @@ def merge_sorted(arrays: Sequence[Scores]) -> Scores:
     *rest, longest = sorted(arrays, key=len)
     if not rest:
         return longest
-    # Sorting afresh is vectorised, and so is quicker unless one array is most of all.
+    # Sorting afresh is vectorised, and so beats merging unless one array has most of the scores.
     if 2 * sum(map(len, rest)) > len(longest):
-        return sort_together(arrays)
+        sort_in_place(scores := np.concatenate(arrays))
+        return scores
     return core.merge_sorted(longest, merge_sorted(rest))
 
 
@@ -46,25 +58,8 @@ def score_ranges(arrays: Sequence[Scores]) -> list[list[slice]]:
 
     Equal scores fall in one range, so the ranges can be worked on independently.
     """
-    pivots = max(arrays, key=len)[BLOCK::BLOCK]
+    pivots = max(arrays, key=len)[CACHED_SCORES::CACHED_SCORES]
     if not len(pivots):
         return [[slice(0, len(array)) for array in arrays]]
     cuts = [[0, *array.searchsorted(pivots).tolist(), len(array)] for array in arrays]
     return [[slice(cut[i], cut[i + 1]) for cut in cuts] for i in range(len(pivots) + 1)]
-
-
-def _sort_in_place(values: NDArray[Any]) -> None:
-    parts, workers = [values], threads.thread_count(len(values))
-    if workers == 1:
-        values.sort()
-        return
-    while 2 * len(parts) <= workers:
-        halved = threads.map_threaded(_halve, parts, len(values))
-        parts = [half for halves in halved for half in halves]
-    threads.map_threaded(np.ndarray.sort, parts, len(values))
-
-
-def _halve(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    middle = len(values) // 2
-    values.partition(middle)
-    return values[:middle], values[middle:]

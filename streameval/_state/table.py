@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from streameval._state import sorting, threads
 from streameval._state.counts import Masses
-from streameval._state.runs import SortedRuns, sum_ties
+from streameval._state.runs import SortedRuns, first_of_ties
 from streameval._state.sorting import Scores, score_ranges
 
 
 class ScoreTable(NamedTuple):
-    """Ascending bins from `scores` to `highest`, in float64, with each class's mass in them.
+    """Ascending bins, with each class's mass in them.
 
-    In an exact table every bin is one distinct score.
+    `scores` has each bin's lowest score and `highest` its highest, both in float64. In an exact
+    table every bin is one distinct score, so the two are equal.
     """
 
     scores: Scores
@@ -38,7 +39,8 @@ class ScoreTable(NamedTuple):
 
 def stretches(entries: int) -> Iterator[slice]:
     """Cuts a table into stretches that fit the processor's cache."""
-    return (slice(start, start + sorting.BLOCK) for start in range(0, entries, sorting.BLOCK))
+    step = sorting.CACHED_SCORES
+    return (slice(start, start + step) for start in range(0, entries, step))
 
 
 def tabulate(positives: SortedRuns, negatives: SortedRuns) -> ScoreTable:
@@ -57,10 +59,18 @@ def tabulate(positives: SortedRuns, negatives: SortedRuns) -> ScoreTable:
         positive_entries = sum(piece.stop - piece.start for piece in pieces[: len(positive_runs)])
         positive_masses = masses * (order < positive_entries)
         masses -= positive_masses
-        distinct, columns = sum_ties(scores[order], positive_masses, masses)
-        return [distinct, *columns]
+        return _sum_ties(scores[order], positive_masses, masses)
 
     ranges = score_ranges([run.scores for run in runs])
     tables = threads.map_threaded(tabulate_range, ranges, sum(map(len, runs)))
     scores, *masses = map(np.concatenate, zip(*tables, strict=True))
     return ScoreTable(scores, scores, *masses)
+
+
+def _sum_ties(ascending: Scores, *columns: Masses) -> list[Masses]:
+    """The distinct scores, followed by each column summed over equal scores."""
+    is_first = first_of_ties(ascending)
+    if is_first.all():
+        return [ascending, *columns]
+    starts = is_first.nonzero()[0]
+    return [ascending[starts], *(np.add.reduceat(column, starts) for column in columns)]

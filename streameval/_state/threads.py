@@ -9,14 +9,15 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# On a smaller share, starting the thread and its cold cache cost about what it saves.
+
+# With fewer rows than this, a thread's start and its cold cache cost about what it saves.
 ROWS_PER_THREAD = 1 << 19
 # The jobs are bound by memory, and a training process needs its other cores.
 MAX_THREADS = 4
 
 
 def thread_count(rows: int) -> int:
-    """How many threads pay on a job of this size."""
+    """How many threads a job of this size is worth, within the cores that the process may use."""
     wanted = min(rows // ROWS_PER_THREAD, MAX_THREADS)
     if wanted < 2:
         return 1
@@ -44,7 +45,7 @@ def map_threaded(job: Callable[[Item], Result], items: Sequence[Item], rows: int
                 return
             results[at] = job(item)
 
-    def help_out() -> None:
+    def work_and_keep_error() -> None:
         try:
             work()
         except BaseException as error:
@@ -55,7 +56,7 @@ def map_threaded(job: Callable[[Item], Result], items: Sequence[Item], rows: int
         # No thread can start in an `atexit` handler. This thread then does all the work.
         with suppress(RuntimeError):
             for _ in range(wanted - 1):
-                helper = threading.Thread(target=help_out)
+                helper = threading.Thread(target=work_and_keep_error)
                 helper.start()
                 helpers.append(helper)
         work()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import streameval as se
 from streameval._state import columns, runs, sorting, threads
-from streameval._state.histogram import estimate_distinct
+from streameval._state.waiting import estimate_distinct
 from tests.streams import binary_rows, cut_up, feed, scores, seeds
 
 
