@@ -20,7 +20,8 @@ from streameval._inputs.column import shown
 from streameval._saving.fields import Arrays, Encoded, impossible, newer, require
 
 FORMAT_VERSION = 1
-# These never change, so that any release can tell a newer file from a damaged one.
+# The header's name and the seal never change, so that any release can tell a newer file from a
+# damaged one. The seal is the archive's comment: a CRC-32 of all before it, then `_SEAL_END`.
 _HEADER_NAME = "streameval.json"
 _SEAL_END = b" streameval crc32"
 _SEAL_SIZE = 8 + len(_SEAL_END)
@@ -32,13 +33,13 @@ _NUMBER_TYPES = frozenset({"<f4", "<f8", "|u1", "<u2", "<u4", "<u8"})
 
 
 class Record(NamedTuple):
-    """What is saved. After `read_record`, only the outline of it has been checked."""
+    """One saved accumulator. `read_record` checks its types, and leaves its content to `decode`."""
 
     kind: str
     settings: dict[str, Any]
     fields: dict[str, Any]
     arrays: Arrays
-    shelf: Sequence[Encoded] = ()  # A journal's panes are here.
+    shelf: Sequence[Encoded] = ()  # In a journal, the state refers to its panes in this list.
 
 
 def pack_record(record: Record) -> bytes:
@@ -87,13 +88,14 @@ def read_record(file: BinaryIO) -> Record:
 
 
 def starts_as_a_state(head: bytes) -> bool:
-    """A ZIP file's first name starts at byte 30. The head may be cut off anywhere."""
-    name = _HEADER_NAME.encode()
+    """Whether a file that starts with these bytes, however few, can be a state or a journal."""
+    name = _HEADER_NAME.encode()  # A ZIP file has its first member's name from byte 30 on.
     is_archive = b"PK\3\4".startswith(head[:4]) and name.startswith(head[30 : 30 + len(name)])
     return is_archive or JOURNAL_START.startswith(head[: len(JOURNAL_START)])
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
+    """Whether the path names the SQLite file of a `LabelJoin`."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -155,7 +157,7 @@ def _seal(data: memoryview) -> bytes:
 
 
 def _require_whole(file: BinaryIO) -> None:
-    """Tells foreign and truncated data from what the checksum can judge."""
+    """Refuses foreign and truncated data, which the checksum would only call altered."""
     head = file.read(64)
     file.seek(max(0, file.seek(0, io.SEEK_END) - (1 << 16)))
     tail = file.read()
@@ -188,9 +190,9 @@ def _parse_array(name: str, raw: bytes) -> NDArray[Any]:
     try:
         npy.read_magic(stream)
         shape, _, dtype = npy.read_array_header_1_0(stream)
-    except Exception as error:  # It parses Python literals, and lets the parser's errors through.
+    except Exception as error:  # NumPy lets any error of Python's own parser through.
         raise impossible(f"{shown(name)} is not an array") from error
     require(dtype.str in _NUMBER_TYPES and len(shape) == 1, f"{shown(name)} is no list of numbers")
-    is_held = shape[0] * dtype.itemsize == len(raw) - stream.tell()
-    require(is_held, f"{shown(name)} claims a size that it does not hold")
+    is_complete = shape[0] * dtype.itemsize == len(raw) - stream.tell()
+    require(is_complete, f"{shown(name)} claims a size that it does not hold")
     return np.frombuffer(raw, dtype, offset=stream.tell())

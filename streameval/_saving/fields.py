@@ -14,7 +14,7 @@ from streameval._state.counts import MAX_ROWS, Mass, Masses, Squares, rounding_e
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 Encoded: TypeAlias = tuple[dict[str, Any], Arrays]
 
-# Updates can follow a merge that reached the limit.
+# Only merges are held to `MAX_ROWS`, and further updates can follow one that reached it.
 _MAX_SAVED_ROWS = MAX_ROWS + MAX_ROWS // 2
 
 
@@ -25,7 +25,7 @@ def require(condition: object, problem: str) -> None:
 
 
 def require_arrays(arrays: Arrays, names: Iterable[str], beside: str = "") -> None:
-    """There must be just these arrays, all of one length, and perhaps the one `beside` them."""
+    """Requires just the named arrays, all of one length. The array named `beside` is optional."""
     arrays = {name: array for name, array in arrays.items() if name != beside}
     require(set(arrays) == set(names), "it has the wrong set of arrays")
     require(len(set(map(len, arrays.values()))) <= 1, "its arrays differ in length")
@@ -37,18 +37,19 @@ def impossible(problem: object) -> ValueError:
 
 @contextmanager
 def refusal_is_impossible(subject: str) -> Iterator[None]:
+    """Blames the saved state, and not the caller, if a check of input refuses saved values."""
     try:
         yield
     except (TypeError, ValueError) as error:
         raise impossible(f"its {subject} are invalid ({shown(str(error))})") from error
 
 
-def newer(sign: str) -> ValueError:
-    return ValueError(f"the saved state is from a newer release: {sign}. Upgrade streameval.")
+def newer(evidence: str) -> ValueError:
+    return ValueError(f"the saved state is from a newer release: {evidence}. Upgrade streameval.")
 
 
 def same_encoding(one: Encoded, other: Encoded) -> bool:
-    """Squares count only if both have them, as in `same_squares`."""
+    """Whether two encodings are equal. Squares are compared only if both have them."""
     (fields, arrays), (other_fields, other_arrays) = one, other
     shared = arrays.keys() & other_arrays.keys()
     is_alike = fields == other_fields and arrays.keys() ^ other_arrays.keys() <= {"squares"}
@@ -69,6 +70,7 @@ def read_row_count(fields: dict[str, Any]) -> int:
 
 
 def read_masses(masses: NDArray[Any], rows: int) -> Masses:
+    """Saved counts as int64, or saved weights as float64, if that many rows can have them."""
     is_weighted = masses.dtype.kind == "f"
     require((masses >= 0).all(), "a count or weight is negative or NaN")
     with np.errstate(over="ignore"):
@@ -79,20 +81,27 @@ def read_masses(masses: NDArray[Any], rows: int) -> Masses:
 
 
 def encode_squares(name: str, masses: Masses, squares: Squares) -> Arrays:
-    """Counts need no array. An empty one says that each mass is one row's weight."""
-    if masses.dtype.kind != "f" or np.isnan(own := squares_of(masses, squares)).any():
+    """The array of squares under that name, or no array for counts and for unknown squares.
+
+    The array is empty if each mass is a single row's weight, whose square follows from it.
+    """
+    squares = squares_of(masses, squares)
+    if masses.dtype.kind != "f" or np.isnan(squares).any():
         return {}
-    return {name: own[:0] if np.array_equal(own, squares_of(masses)) else own}
+    return {name: squares[:0] if np.array_equal(squares, squares_of(masses)) else squares}
 
 
 def read_squares(saved: Masses | None, masses: Masses) -> Squares:
-    """Weights that were saved without their squares have NaN for them."""
-    if masses.dtype.kind != "f" or saved is None:
+    """The reverse of `encode_squares`. Weights that were saved without squares get NaN."""
+    if masses.dtype.kind != "f":
         require(saved is None, "it has squared weights, but no weights")
-        return np.where(masses > 0, np.nan, 0) if masses.dtype.kind == "f" else None
+        return None
+    if saved is None:
+        return np.where(masses > 0, np.nan, 0)
     require(saved.dtype == masses.dtype and len(saved) in (0, len(masses)), "its squares are amiss")
     if not len(saved):
         return None
+    # A sum of squares is at most the square of the sum, apart from rounding and underflow.
     most = np.where(masses > MOST_SQUARED, np.finfo(float).max, 1.01 * squares_of(masses) + 1e-300)
     require(((saved >= 0) & (saved <= most)).all(), "its squares disagree with its weights")
     return saved.copy()
@@ -116,12 +125,11 @@ def agree(mass: Mass, other: Mass, rows: int) -> bool:
     return at_most(mass, other, rows) and at_most(other, mass, rows)
 
 
-def encode_parts(
-    parts: Iterable[Encoded],
-) -> tuple[list[dict[str, Any]], Arrays]:
+def encode_parts(parts: Iterable[Encoded]) -> tuple[list[dict[str, Any]], Arrays]:
     """Many states as one, since thousands of small members would make an archive slow.
 
-    All arrays of one type go end to end, and each part lists the type and length of its own.
+    All arrays of one type go end to end in a pool, and
+    each part lists the type and length of its own.
     """
     listed = []
     pools: dict[str, list[Any]] = {}
@@ -134,6 +142,7 @@ def encode_parts(
 
 
 def decode_parts(saved: Any, pools: Arrays, count: int) -> list[Encoded]:
+    """The reverse of `encode_parts`. There must be `count` parts, which use up the pools."""
     require(isinstance(saved, list) and len(saved) == count, "its parts are not all there")
     parts, used = [], dict.fromkeys(pools, 0)
     for part in saved:
@@ -151,6 +160,6 @@ def decode_parts(saved: Any, pools: Arrays, count: int) -> list[Encoded]:
             arrays[name] = pools[pool][used[pool] : used[pool] + length]
             used[pool] += length
         parts.append((part["fields"], arrays))
-    is_shared_out = all(len(pool) == used[name] for name, pool in pools.items())
-    require(is_shared_out, "its parts claim a size that it does not hold")
+    is_used_up = all(len(pool) == used[name] for name, pool in pools.items())
+    require(is_used_up, "its parts claim a size that it does not hold")
     return parts

@@ -1,4 +1,4 @@
-"""Rows in groups, in their saved form: group by group, in an order that no split changes."""
+"""Rows in groups, in their saved form: group by group, in an order that no batching changes."""
 
 from typing import Any
 
@@ -17,12 +17,13 @@ _CLASSES, _NUMBERS = ("truth", "predicted"), ("scores", "baseline", "weights")
 def encode_groups(rows: GroupedRows) -> Encoded:
     # Adding zero turns -0.0 into 0.0.
     columns = {
-        name: narrowest(own.astype(np.int64)) if name in _CLASSES else narrowed(own + 0.0)
+        name: narrowest(column.astype(np.int64)) if name in _CLASSES else narrowed(column + 0.0)
         for name in (*_CLASSES, *_NUMBERS)
-        if (own := getattr(rows, name)) is not None
+        if (column := getattr(rows, name)) is not None
     }
     order = np.arange(len(rows.groups))
-    for column in (*columns.values(), rows.groups):  # This is much quicker than `lexsort`.
+    # A stable sort by each column in turn, with the group last, is much quicker than `lexsort`.
+    for column in (*columns.values(), rows.groups):
         order = order.take(core.sorting_order(column.take(order)))
     arrays = {name: column.take(order) for name, column in columns.items()}
     arrays["sizes"] = narrowest(np.bincount(rows.groups))
@@ -34,10 +35,10 @@ def encode_groups(rows: GroupedRows) -> Encoded:
 def decode_groups(
     fields: dict[str, Any], arrays: Arrays, rows: int, outputs: list[str], classes: int
 ) -> GroupedRows:
-    """`outputs` names the columns that the task has. A row's class is at most `classes`."""
+    """`outputs` names the columns that the task has. `classes` is the highest class number."""
     columns = dict(arrays)
     sizes, ids = columns.pop("sizes", np.empty(0)), columns.pop("ids", np.empty(0))
-    require_arrays(columns, {"truth", *outputs} | ({"weights"} & {*columns}))
+    require_arrays(columns, {"truth", *outputs} | ({"weights"} & columns.keys()))
     require("ids" in fields or ids.dtype == np.uint64, "its groups are missing")
     names: Any = decode_names(fields["ids"], "group") if "ids" in fields else ids.view(np.int64)
     ascending = np.array(names, object) if "ids" in fields else names
@@ -54,6 +55,6 @@ def decode_groups(
             is_valid = column.dtype.kind == "f" and np.isfinite(column).all()
         require(is_valid, f"its rows have invalid {name}")
     weights = columns.pop("weights").astype(np.float64) if "weights" in columns else None
-    own = {name: column.copy() for name, column in columns.items()}
+    copies = {name: column.copy() for name, column in columns.items()}
     groups = np.arange(len(sizes)).repeat(sizes.astype(np.intp))
-    return GroupedRows(names, groups, weights=weights, **own)
+    return GroupedRows(names, groups, weights=weights, **copies)

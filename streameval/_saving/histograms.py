@@ -1,4 +1,4 @@
-"""Histograms in their saved form, one or a column each, and the checks that they are possible."""
+"""The saved form of one histogram or of one per column, and the checks that it is possible."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,28 +27,27 @@ from streameval._saving.fields import (
 )
 from streameval._state.binned import BinnedHistogram, Bins, shift_of
 from streameval._state.columns import Outcomes
-from streameval._state.counts import Confusion, Masses, squares_of, take_masses
+from streameval._state.counts import Confusion, Masses, Squares, squares_of, take_masses
 from streameval._state.exact import ExactHistogram
 from streameval._state.histogram import CountedRows, RowsAt, ScoredRows, SortedRows
-from streameval._state.runs import run_of_masses
+from streameval._state.runs import Run, run_of_masses
 from streameval._state.sorting import Scores, narrowed
 from streameval._state.table import ScoreTable
 
-_SIDES = ("positive_squares", "negative_squares")
-
 
 def encode_scores(scored: ScoredRows) -> Encoded:
-    """Only what does not depend on the split, each array in the narrowest type that holds it."""
+    """The histogram's table, which no batching changes, in the narrowest types that hold it."""
     table = scored.histogram.table()
     fields: dict[str, Any] = {"rows": scored.rows}
     arrays: Arrays = {"scores": narrowed(table.scores)}
-    if not scored.histogram.exact:
+    if not scored.histogram.exact:  # The threshold can split a bin, so the counts are saved too.
         fields, squares = encode_counts(scored)
         arrays |= {"highest": narrowed(table.highest), **squares}
     arrays |= {"positives": narrowest(table.positives), "negatives": narrowest(table.negatives)}
     if table.weighted and not np.isnan(scored.squares or ()).any():
-        for side in zip(_SIDES, table[2:], scored.histogram.squared().table()[2:], strict=True):
-            arrays |= encode_squares(*side)
+        squared = scored.histogram.squared().table()
+        arrays |= encode_squares("positive_squares", table.positives, squared.positives)
+        arrays |= encode_squares("negative_squares", table.negatives, squared.negatives)
     return fields, arrays
 
 
@@ -58,29 +57,34 @@ def decode_scores(
     """The rows, and whether any score lies outside [0, 1]."""
     rows = read_row_count(fields)
     arrays = dict(arrays)
-    of_counts, *saved = (arrays.pop(name, None) for name in ("squares", *_SIDES))
+    count_squares, positive_squares, negative_squares = (
+        arrays.pop(name, None) for name in ("squares", "positive_squares", "negative_squares")
+    )
     table = _read_table(arrays, rows)
-    sides = [(own, read_squares(held, own)) for own, held in zip(table[2:], saved, strict=True)]
+    positives = table.positives, read_squares(positive_squares, table.positives)
+    negatives = table.negatives, read_squares(negative_squares, table.negatives)
     is_off_scale = not are_probabilities(table, logits=False)
     require(max_bins is None or len(table.scores) <= max_bins, "it has more bins than max_bins")
     if "highest" not in arrays:
-        positives, negatives = (
-            [run_of_masses(narrowed(table.scores[held]), *take_masses(*side, held))]
-            if len(held)
-            else []
-            for side in sides
-            for held in side[0].nonzero()
-        )
-        histogram = ExactHistogram().with_runs(positives, negatives, rows, None)
-        at = RowsAt(histogram, *histogram.counts_at(threshold))
-        return SortedRows(histogram, at.counts, at.squares), is_off_scale
+        runs = _runs_of(table.scores, *positives), _runs_of(table.scores, *negatives)
+        exact = ExactHistogram().with_runs(*runs, rows, None)
+        at_threshold = RowsAt(exact, *exact.counts_at(threshold))
+        return SortedRows(exact, at_threshold.counts, at_threshold.squares), is_off_scale
     shift = None if max_bins is None else shift_of(table, max_bins)
     if shift is None:
         raise impossible("its bins are not those of the grid that max_bins gives")
-    counts = _read_confusion(fields.get("confusion"), table, threshold, rows)
-    bins = Bins.of(table, *(squares_of(*side) for side in sides if table.weighted))
-    scored = SortedRows(BinnedHistogram(rows, shift, bins), counts, _squares(of_counts, counts))
-    return scored, is_off_scale
+    counts = _read_counts(fields.get("confusion"), table.weighted)
+    _require_counts_fit_bins(counts, table, threshold, rows)
+    squares = (squares_of(*positives), squares_of(*negatives)) if table.weighted else ()
+    binned = BinnedHistogram(rows, shift, Bins.of(table, *squares))
+    return SortedRows(binned, counts, _read_count_squares(count_squares, counts)), is_off_scale
+
+
+def _runs_of(scores: Scores, masses: Masses, squares: Squares) -> list[Run]:
+    """One class's side of an exact table as a list of one run, or of none if it has no rows."""
+    if not len(filled := masses.nonzero()[0]):
+        return []
+    return [run_of_masses(narrowed(scores[filled]), *take_masses(masses, squares, filled))]
 
 
 def encode_counts(scored: ScoredRows) -> Encoded:
@@ -96,10 +100,10 @@ def decode_counts(fields: dict[str, Any], arrays: Arrays) -> CountedRows:
     counts = _read_counts(saved, is_weighted)
     require(max(counts) <= (MAX_WEIGHT if is_weighted else 1) * rows, "a count is too large")
     require_rows(rows, read_masses(np.array(counts), rows))
-    return CountedRows(rows, counts, _squares(arrays.get("squares"), counts))
+    return CountedRows(rows, counts, _read_count_squares(arrays.get("squares"), counts))
 
 
-def _squares(saved: Masses | None, counts: Confusion) -> Confusion | None:
+def _read_count_squares(saved: Masses | None, counts: Confusion) -> Confusion | None:
     squares = squares_of(masses := np.array(counts), read_squares(saved, masses))
     return Confusion._make(squares.tolist()) if counts.weighted else None
 
@@ -108,8 +112,8 @@ def encode_columns(encoded: Sequence[Encoded]) -> tuple[list[dict[str, Any]], Ar
     """Each column is saved as a binary task is, with its arrays in a folder of its number."""
     arrays = {
         f"{column}/{name}": array
-        for column, (_, own_arrays) in enumerate(encoded)
-        for name, array in own_arrays.items()
+        for column, (_, column_arrays) in enumerate(encoded)
+        for name, array in column_arrays.items()
     }
     return [fields for fields, _ in encoded], arrays
 
@@ -122,12 +126,12 @@ def split_columns(saved: Any, arrays: Arrays, width: int) -> tuple[list[Encoded]
     )
     folders: dict[str, Arrays] = {str(column): {} for column in range(width)}
     rest: Arrays = {}
-    for path, held in arrays.items():
+    for path, array in arrays.items():
         folder, _, name = path.partition("/")
         if folder in folders:
-            folders[folder][name] = held
+            folders[folder][name] = array
         else:
-            rest[path] = held
+            rest[path] = array
     return list(zip(saved, folders.values(), strict=True)), rest
 
 
@@ -136,7 +140,7 @@ def encode_outcomes(outcomes: Outcomes) -> Arrays:
 
 
 def decode_outcomes(arrays: Arrays, size: int, rows: int) -> Outcomes:
-    """Takes the outcomes out of the arrays: the rows' mass, in that many groups."""
+    """Reads the masses of `size` outcomes, and removes their arrays from `arrays`."""
     require(len(arrays.get("outcomes", ())) == size, "its outcomes are not all there")
     masses = read_masses(arrays.pop("outcomes"), rows)
     require_rows(rows, masses)
@@ -147,6 +151,7 @@ def decode_outcomes(arrays: Arrays, size: int, rows: int) -> Outcomes:
 def decode_negative(
     saved: object, has_negatives: bool, labels: BinaryLabels, ignore_label: Label | None
 ) -> Label | None:
+    """The saved negative label, which a state has just if it has negative rows."""
     if not has_negatives:
         require(saved is None, "it has a negative label but no negative rows")
         return None
@@ -189,9 +194,10 @@ def _read_counts(saved: Any, is_weighted: bool) -> Confusion:
     return Confusion(**saved)
 
 
-def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) -> Confusion:
+def _require_counts_fit_bins(
+    counts: Confusion, table: ScoreTable, threshold: float, rows: int
+) -> None:
     """Only the bin that the threshold splits leaves the counts any freedom."""
-    counts = _read_counts(saved, table.weighted)
     for masses, above, total in (
         (table.positives, counts.tp, counts.positives),
         (table.negatives, counts.fp, counts.negatives),
@@ -201,4 +207,3 @@ def _read_confusion(saved: Any, table: ScoreTable, threshold: float, rows: int) 
         fits = at_most(least, above, rows) and at_most(above, most, rows)
         agrees = fits and agree(total, masses.sum().item(), rows)
         require(agrees, "its confusion counts disagree with its bins")
-    return counts

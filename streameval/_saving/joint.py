@@ -1,4 +1,4 @@
-"""What two models said of the same rows in its saved form, and the checks that it is possible."""
+"""The saved form of two models' outputs on the same rows, and the checks that it is possible."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,19 +23,19 @@ from streameval._state.matrix import Cells
 from streameval._state.sorting import narrowed
 from streameval._state.table import ScoreTable
 
-_COUNTS = ("truth", "model", "baseline", "counts")
-_SCORES = ("model", "baseline", "counts")
+_COUNT_ARRAYS = ("truth", "model", "baseline", "counts")
+_SCORE_ARRAYS = ("model", "baseline", "counts")
 _DISAGREE = "its pairs of outputs disagree with its two models"
 
 
 def encode_joint_counts(joint: JointCounts) -> Encoded:
-    arrays = dict(zip(_COUNTS, map(narrowest, joint[1:5]), strict=True))
+    arrays = dict(zip(_COUNT_ARRAYS, map(narrowest, (*joint.columns, joint.masses)), strict=True))
     return {}, arrays | encode_squares("squares", joint.masses, joint.squares)
 
 
 def decode_joint_counts(arrays: Arrays, rows: int, keys: Sequence[Any]) -> JointCounts:
-    require_arrays(arrays, _COUNTS, beside="squares")
-    *columns, counts = (arrays[name] for name in _COUNTS)
+    require_arrays(arrays, _COUNT_ARRAYS, beside="squares")
+    *columns, counts = (arrays[name] for name in _COUNT_ARRAYS)
     is_coded = all(codes.dtype.kind == "u" and (codes < len(keys)).all() for codes in columns)
     require(is_coded, "a cell is of no class")
     masses = read_masses(counts, rows)
@@ -46,27 +46,25 @@ def decode_joint_counts(arrays: Arrays, rows: int, keys: Sequence[Any]) -> Joint
     return joint
 
 
-def require_matrix_of(joint: Cells, own: Cells, rows: int) -> None:
+def require_matrix_of(joint: Cells, matrix: Cells, rows: int) -> None:
     """One model's side of the joint counts must add up to its own confusion matrix."""
-    _require_same_sums(PairCells(*joint), PairCells(*own), rows)
+    _require_same_sums(PairCells(*joint), PairCells(*matrix), rows)
 
 
 def encode_joint_scores(joint: JointScores) -> list[Encoded]:
     """A part for the positives, and one for the negatives."""
     narrow: Any = narrowed if joint.shift is None else narrowest
-    return [
-        (
-            {"shift": joint.shift},
-            dict(zip(_SCORES, (narrow(first), narrow(second), narrowest(masses)), strict=True))
-            | encode_squares("squares", masses, squares),
-        )
-        for first, second, masses, squares in joint.sides
-    ]
+    parts: list[Encoded] = []
+    for first, second, masses, squares in joint.sides:
+        arrays = {"model": narrow(first), "baseline": narrow(second), "counts": narrowest(masses)}
+        parts.append(({"shift": joint.shift}, arrays | encode_squares("squares", masses, squares)))
+    return parts
 
 
 def decode_joint_scores(
     parts: Sequence[Encoded], rows: int, tables: Sequence[ScoreTable], max_bins: int | None
 ) -> JointScores:
+    """`tables` has each model's own histogram, to which the pairs must add up."""
     shift, other_shift = (fields.get("shift") for fields, _ in parts)
     is_grid = type(shift) is int and 0 <= shift < 64 and max_bins is not None
     require(shift == other_shift and (shift is None or is_grid), "its grid is out of range")
@@ -74,21 +72,22 @@ def decode_joint_scores(
     joint = JointScores(positives, negatives, shift)
     require(max_bins is None or joint.rows <= max_bins, "it has more pairs than max_bins")
     for model, table in enumerate(tables):
-        cells, ends = (
-            side if shift is None else core.grid_cells(side, shift) for side in table[:2]
+        lowest, highest = (
+            ends if shift is None else core.grid_cells(ends, shift)
+            for ends in (table.scores, table.highest)
         )
-        require(np.array_equal(cells, ends), "its grid is finer than a model's own")
-        for pairs, masses in zip(joint.sides, table[2:], strict=True):
-            held = masses.nonzero()[0]
-            own = PairCells(cells[held], cells[held], masses[held])
+        require(np.array_equal(lowest, highest), "its grid is finer than a model's own")
+        for pairs, masses in zip(joint.sides, (table.positives, table.negatives), strict=True):
+            # Pairing a value with itself lets `PairCells` sum the masses by that one value.
             scores = (pairs.first, pairs.second)[model]
-            _require_same_sums(PairCells(scores, scores, pairs.masses), own, rows)
+            expected = PairCells(lowest, lowest, masses).take(masses.nonzero()[0])
+            _require_same_sums(PairCells(scores, scores, pairs.masses), expected, rows)
     return joint
 
 
 def _read_pairs(arrays: Arrays, rows: int, shift: int | None) -> PairCells:
-    require_arrays(arrays, _SCORES, beside="squares")
-    first, second, counts = (arrays[name] for name in _SCORES)
+    require_arrays(arrays, _SCORE_ARRAYS, beside="squares")
+    first, second, counts = (arrays[name] for name in _SCORE_ARRAYS)
     kind = "f" if shift is None else "u"
     require(first.dtype.kind == second.dtype.kind == kind, "its pairs are of the wrong type")
     require(np.isfinite(first).all() and np.isfinite(second).all(), "a score is no finite float")
@@ -105,10 +104,8 @@ def _read_pairs(arrays: Arrays, rows: int, shift: int | None) -> PairCells:
 def _require_same_sums(one: PairCells, other: PairCells, rows: int) -> None:
     """Counts are compared exactly. Sums of weights may differ by rounding."""
     one, other = one.summed(), other.summed()
-    is_alike = one.masses.dtype == other.masses.dtype and all(
-        map(np.array_equal, one[:2], other[:2])
-    )
-    require(is_alike, _DISAGREE)
+    same_pairs = np.array_equal(one.first, other.first) and np.array_equal(one.second, other.second)
+    require(same_pairs and one.masses.dtype == other.masses.dtype, _DISAGREE)
     with np.errstate(under="ignore"):
         slack = other.masses * rounding_error(rows) if one.masses.dtype.kind == "f" else 0
     require((abs(one.masses - other.masses) <= slack).all(), _DISAGREE)

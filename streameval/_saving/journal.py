@@ -30,16 +30,19 @@ from streameval._saving.fields import (
 )
 
 _VERSION = 1
-# After the start come the version and the length that has been committed.
+# The header has `JOURNAL_START`, then the version, and then the committed size, in 8 bytes each.
 _HEADER_SIZE = len(JOURNAL_START) + 16
 _Encode = Callable[[Any], Encoded]
-# While a journal is written, this gives a pane's place. While one is read, the next has its shelf.
+
+# A wrapper's `encode` and `decode` know nothing of journals, so these two pass round them.
+# While a frame is written, `_place_of` shelves a pane if need be, and gives its place.
 _place_of: ContextVar[Callable[[Any, _Encode], int] | None] = ContextVar("place_of", default=None)
+# While a journal is read, `_shelf` has the panes of all its frames.
 _shelf: ContextVar[Sequence[Encoded]] = ContextVar("shelf", default=())
 
 
 @contextmanager
-def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def _set_within(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -48,6 +51,7 @@ def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 
 def encode_panes(panes: Sequence[Any], encode: _Encode) -> Encoded:
+    """In a journal, the panes' places on the shelf. In a plain state, the panes themselves."""
     if (place_of := _place_of.get()) is not None:
         return {"shelved": [place_of(pane, encode) for pane in panes]}, {}
     parts, arrays = encode_parts(map(encode, panes))
@@ -67,11 +71,11 @@ def decode_panes(fields: dict[str, Any], arrays: Arrays, count: int) -> list[Enc
 
 def with_shelf(record: Record) -> Any:
     """The context in which the record's state can be decoded."""
-    return _holding(_shelf, record.shelf)
+    return _set_within(_shelf, record.shelf)
 
 
 def read_saved(file: BinaryIO) -> Record:
-    """A plain state or a journal. Whatever follows the committed length is half written."""
+    """Reads a plain state or a journal. Bytes past the committed size are an unfinished frame."""
     header = file.read(_HEADER_SIZE)
     if not header.startswith(JOURNAL_START):
         file.seek(0)
@@ -95,32 +99,36 @@ def read_saved(file: BinaryIO) -> Record:
 
 
 class Journal(NamedTuple):
-    """What has been written so far."""
+    """What a writer remembers of the frames that it has written."""
 
-    # Each pane that the last state had is here under its `id`, with its place on the shelf.
+    # The last state's panes are listed by `id`, with their places on the shelf. Panes never change,
+    # so the same object means the same rows. Holding each one keeps its `id` from being reused.
     places: Mapping[int, tuple[Any, int]] = {}
-    shelved: int = 0
+    shelved: int = 0  # The shelf has this many panes.
     size: int = 0
-    first_size: int = 0
+    first_size: int = 0  # The journal had this many bytes after its first frame.
 
     def grown(self, make: Callable[[], Record]) -> "Growth":
-        """Once it has doubled it starts anew, which drops the panes that are out of date."""
+        """The next frame, which saves the record that `make` encodes.
+
+        A journal that has doubled in size starts anew, which drops the panes that are out of date.
+        """
         before = self if self.size <= 2 * self.first_size else Journal()
         places: dict[int, tuple[Any, int]] = {}
         panes: list[Encoded] = []
 
         def place_of(pane: Any, encode: _Encode) -> int:
-            if (held := before.places.get(id(pane)) or places.get(id(pane))) is None:
-                held = pane, before.shelved + len(panes)
+            if (entry := before.places.get(id(pane)) or places.get(id(pane))) is None:
+                entry = pane, before.shelved + len(panes)
                 panes.append(encode(pane))
-            places[id(pane)] = held
-            return held[1]
+            places[id(pane)] = entry
+            return entry[1]
 
-        with _holding(_place_of, place_of):
+        with _set_within(_place_of, place_of):
             record = make()
         parts, arrays = encode_parts([(record.fields, record.arrays), *panes])
         shelved, start = before.shelved + len(panes), before.size or _HEADER_SIZE
-        panes.clear()
+        panes.clear()  # `arrays` has a copy of them, and packing makes another.
         data = pack_record(Record(record.kind, record.settings, {"parts": parts}, arrays))
         size = start + 8 + len(data)
         header = JOURNAL_START + _VERSION.to_bytes(8) + size.to_bytes(8)
@@ -131,10 +139,10 @@ class Journal(NamedTuple):
 class Growth(NamedTuple):
     """A new frame, and the header that commits it."""
 
-    journal: Journal
+    journal: Journal  # The writer keeps this once the frame is committed.
     header: bytes
-    start: int
-    frame: tuple[bytes, bytes]
+    start: int  # The frame goes at this offset.
+    frame: tuple[bytes, bytes]  # A frame is its length and then its record.
 
     @property
     def is_first(self) -> bool:
@@ -142,13 +150,17 @@ class Growth(NamedTuple):
 
 
 class JournalFile:
-    """A reader or a copy needs no lock, since the header changes only once the frame is safe."""
+    """Writes a journal to a file.
+
+    A reader or a copy needs no lock, since the header changes only once the frame is on the disk.
+    """
 
     def __init__(self, path: str) -> None:
         self._path, self._journal = path, Journal()
-        self._written: object = None
+        self._last_signature: object = None
 
     def _signature(self) -> object:
+        """A value that changes when anyone writes, replaces or removes the file."""
         with suppress(OSError):
             found = os.stat(self._path)
             return found.st_ino, found.st_size, found.st_mtime_ns
@@ -156,7 +168,7 @@ class JournalFile:
 
     def save(self, make: Callable[[], Record]) -> None:
         """If the last save failed, or anyone else has touched the file, it is written whole."""
-        journal = self._journal if self._written == self._signature() else Journal()
+        journal = self._journal if self._last_signature == self._signature() else Journal()
         self._journal, growth = Journal(), journal.grown(make)
         if growth.is_first:
             write_atomically(self._path, growth.header, *growth.frame)
@@ -167,4 +179,4 @@ class JournalFile:
                     file.writelines(chunks)
                     file.flush()
                     os.fsync(file.fileno())
-        self._journal, self._written = growth.journal, self._signature()
+        self._journal, self._last_signature = growth.journal, self._signature()

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def lock_beside(path: str, refusal: str) -> Any:
-    """Takes the lock of that file, which `release()` lets go of. If it is taken, it refuses.
+    """Locks the file until `release()`, or raises `OSError(refusal)` if it is locked already.
 
     A hidden file carries the lock, since a checkpoint is replaced at each save, and SQLite's own
     lock ends as soon as the process closes any descriptor of the database, as a copy does.

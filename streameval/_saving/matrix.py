@@ -21,7 +21,7 @@ from streameval._saving.fields import (
 )
 from streameval._state.matrix import Cells, MatrixCounts, listed_cells
 
-MATRIX_ARRAYS = ("truth", "predicted", "counts")
+_CELL_ARRAYS = ("truth", "predicted", "counts")
 
 
 def encode_matrix(matrix: MatrixCounts, classes: ClassIndex) -> Encoded:
@@ -30,15 +30,15 @@ def encode_matrix(matrix: MatrixCounts, classes: ClassIndex) -> Encoded:
     if isinstance(classes, FoundClasses):
         fields["classes"] = classes.listed(matrix.slots)
     cells = listed_cells(matrix, classes)
-    arrays = dict(zip(MATRIX_ARRAYS, map(narrowest, cells[:3]), strict=True))
-    return fields, arrays | encode_squares("squares", *cells[2:])
+    arrays = dict(zip(_CELL_ARRAYS, map(narrowest, cells[:3]), strict=True))
+    return fields, arrays | encode_squares("squares", cells.masses, cells.squares)
 
 
 def decode_matrix(fields: dict[str, Any], arrays: Arrays, classes: ClassIndex) -> MatrixCounts:
     found = _read_found(fields.get("classes"), classes) if isinstance(classes, FoundClasses) else []
     rows, listed = read_row_count(fields), classes.count_listed(found)
-    require_arrays(arrays, MATRIX_ARRAYS, beside="squares")
-    truth, predicted, counts = (arrays[name] for name in MATRIX_ARRAYS)
+    require_arrays(arrays, _CELL_ARRAYS, beside="squares")
+    truth, predicted, counts = (arrays[name] for name in _CELL_ARRAYS)
     # `ignore_label` can be predicted, and is numbered after the listed classes.
     for numbers, limit in ((truth, listed), (predicted, listed + (classes.ignored is not None))):
         require(numbers.dtype.kind == "u" and (numbers < limit).all(), "a cell is of no class")

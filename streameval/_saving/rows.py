@@ -18,7 +18,7 @@ from streameval._state.sorting import narrowed
 
 
 class RowShapes(NamedTuple):
-    """What one row of a task looks like."""
+    """The shapes of one row's label and output, and whether that output is a predicted label."""
 
     y: tuple[int, ...] = ()
     output: tuple[int, ...] = ()
@@ -26,6 +26,7 @@ class RowShapes(NamedTuple):
 
 
 def decode_names(saved: Any, noun: str) -> list[Label]:
+    """Saved keys, groups or ids, checked as input is. Errors call one of them a `noun`."""
     require(isinstance(saved, list), f"its {noun}s are missing")
     with refusal_is_impossible(f"{noun}s"):
         if noun == "key" and as_argument(saved) is not saved:
@@ -40,11 +41,12 @@ def encode_rows(columns: Mapping[str, Any], shapes: RowShapes) -> Encoded:
     """Each column, flattened. Labels become codes, with their names in a field of that name."""
     fields, arrays, numbers = {}, {}, {}
     for name, values in columns.items():
-        if name in ("y", "key") or (name in ("score", "baseline") and shapes.output_is_label):
-            is_key = name == "key"
-            coded = Coded.of(values if is_key else np.asarray(values, object).reshape(-1).tolist())
-            fields[name] = list(coded.names if is_key else map(to_label, coded.names))
-            arrays[name] = narrowest(coded.codes)
+        if name == "key":
+            coded = Coded.of(values)
+            fields[name], arrays[name] = list(coded.names), narrowest(coded.codes)
+        elif name == "y" or (name in ("score", "baseline") and shapes.output_is_label):
+            coded = Coded.of(np.asarray(values, object).reshape(-1).tolist())
+            fields[name], arrays[name] = list(map(to_label, coded.names)), narrowest(coded.codes)
         else:  # Adding zero turns -0.0 into 0.0.
             numbers[name] = narrowed(np.add(values, 0.0, dtype=np.float64).reshape(-1))
     return fields, arrays | numbers
