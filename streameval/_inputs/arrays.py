@@ -83,7 +83,7 @@ def is_dense(value: Any) -> bool:
 
 
 def _convert(value: Any) -> NDArray[Any]:
-    """`np.asarray`, but for the inputs that it refuses or silently changes."""
+    """Does what `np.asarray` does, and mends the inputs that it would refuse or silently change."""
     if _is_from("torch", "Tensor", value):
         if value.element_size() < 4 and value.is_floating_point():
             value = value.detach().float()  # NumPy has no bfloat16 or float8.
@@ -145,7 +145,7 @@ def _python_values(value: Any, array: NDArray[Any]) -> Any:
 def _from_list(value: Any) -> NDArray[Any]:
     """Keeps as objects what NumPy would change.
 
-    It pads text to the longest, turns numbers beside text into text, and rounds large integers
+    NumPy pads text to the longest, turns numbers beside text into text, and rounds large integers
     that stand beside floats or that need both 64-bit types.
     """
     items, depth = [value], 0

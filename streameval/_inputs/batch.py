@@ -15,18 +15,19 @@ from streameval._inputs.column import Column
 from streameval._inputs.labels import Label, matches
 from streameval._inputs.numbers import read_weights
 
-# One row, with the first five fields of a `Batch` in the same order. Its weight is never None.
+# An event is one row, with the first five fields of a `Batch`. Its weight is never None.
 Event: TypeAlias = tuple[Any, Any, float, Label | None, Any]
 Weights: TypeAlias = NDArray[np.float64] | None
 
 
-# This has the place of each value of an ordered category, under its column's number and itself.
+# Slices of an ordered category are shown in its order. This maps the number of a key's column and
+# a value in that column to the value's place in the order.
 Ranks: TypeAlias = Mapping[tuple[int, Label], int]
 NO_RANKS: Ranks = {}
 
 
 def least_ranks(parts: Iterable[Ranks]) -> Ranks:
-    """Where orders disagree, the earliest place counts, whichever came first."""
+    """Merges orders. A value takes its earliest place, so the order of the parts has no effect."""
     ranks: dict[tuple[int, Label], int] = {}
     for part in filter(None, parts):
         ranks |= {value: min(rank, ranks.get(value, rank)) for value, rank in part.items()}
@@ -36,7 +37,7 @@ def least_ranks(parts: Iterable[Ranks]) -> Ranks:
 class Coded:
     """A column with few distinct values: row i has the value `names[codes[i]]`.
 
-    It has those methods of an array that a `Batch` uses.
+    A `Batch` can hold one in place of an array, since it has the methods that a `Batch` calls.
     """
 
     __slots__ = ("codes", "names", "ranks")
@@ -67,7 +68,7 @@ class Coded:
         return len(self.codes)
 
     def __getitem__(self, rows: slice) -> "Coded":
-        """Drops the unused names once they must outnumber the rest."""
+        """A slice of the rows. A short one is coded anew, so that it keeps no unused names."""
         part = Coded(self.codes[rows], self.names)
         part = part if len(self.names) <= 2 * len(part) else Coded.of(part.tolist())
         return Coded(part.codes, part.names, self.ranks)
@@ -88,7 +89,7 @@ class Coded:
 
 Values: TypeAlias = NDArray[Any] | Coded
 
-# What the tuple of a batch and the headers of its arrays take, beside their data.
+# A batch's tuple and its arrays' headers take about this much memory, beside the data.
 _BATCH_BYTES = 330
 
 
@@ -171,14 +172,14 @@ class Batch(NamedTuple):
         return own == theirs
 
     def normalised(self) -> "Batch":
-        """With no weights if all are 1, as may be so in a part of a weighted batch."""
+        """Drops the weights if all are 1, as they may be in a part of a weighted batch."""
         if self.weights is None:
             return self
         return self._replace(weights=unless_all_one(self.weights))
 
 
 def join_rows(waiting: Any) -> Batch:
-    """From a list of events and batches, or from the arrays that hold a binary task's rows."""
+    """One batch of a buffer's rows: a list of events and batches, or a binary task's arrays."""
     if type(waiting) is tuple:
         return Batch(*waiting)
     runs = ((kind, list(run)) for kind, run in groupby(waiting, type))
@@ -188,7 +189,7 @@ def join_rows(waiting: Any) -> Batch:
 
 
 def fields_of(events: Iterable[tuple[Any, ...]], width: int) -> list[list[Any]]:
-    """`zip(*events)`, in half the time."""
+    """Transposes events into a list for each field, in half the time of `zip(*events)`."""
     flat: list[Any] = reduce(operator.iadd, events, [])
     return [flat[at::width] for at in range(width)] if flat else []
 

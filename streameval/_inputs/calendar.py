@@ -15,7 +15,7 @@ from streameval._inputs.zones import (
     HOUR,
     MICROSECOND,
     first_reached,
-    for_each,
+    map_distinct,
     offset_at,
     zone_named,
 )
@@ -24,7 +24,7 @@ _MEAN_MONTH = 2_629_746 * SECOND
 _FIRST_MONDAY = 4 * DAY
 # A zone's offset on this day, the first of 2020, places the periods that go by elapsed time.
 _SOME_DAY = 18_262 * DAY
-# In each of these, the longest unit comes first.
+# `_spelled` takes the first unit that fits, so the longest comes first in both tables.
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _LENGTHS = {"d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND}
 _BY_THE_CALENDAR = re.compile(r"\s*(\d{1,4}) *(y|q|mo|w)\s*")
@@ -92,6 +92,7 @@ class Calendar(NamedTuple):
         return bool(_months_in(self.every)) or not self.length % DAY
 
     def _wall(self, number: int) -> int:
+        """What the clocks show when a period starts."""
         if months := _months_in(self.every):
             return int(np.datetime64(number * months, "M").astype("M8[us]").astype(np.int64))
         return number * self.length + _FIRST_MONDAY * self.every.endswith("w")
@@ -121,7 +122,8 @@ class Calendar(NamedTuple):
         return numbers
 
     def _steps(self, times: Times, numbers: Times) -> Any:
-        starts, stops = for_each(numbers, lambda at: [self.start(at), self.start(at + 1)])
+        """For each time, 1 if it is after the period of that number, -1 if before, and else 0."""
+        starts, stops = map_distinct(numbers, lambda at: [self.start(at), self.start(at + 1)])
         return (times >= stops).view(np.int8) - (times < starts)
 
     @lru_cache(1 << 10)  # noqa: B019
@@ -136,10 +138,14 @@ class Calendar(NamedTuple):
         return lambda number: self.number(other.start(number))
 
     def is_cut(self, number: int, by: "Calendar") -> bool:
+        """Whether one of the other calendar's periods starts inside this period."""
         return by.start(by.holding(self)(number) + 1) < self.start(number + 1)
 
     def datetime_of(self, time: int) -> datetime:
-        """In an hour that comes twice it has a fixed offset, or the two would compare as equal."""
+        """The time in the calendar's zone.
+
+        In an hour that comes twice it has a fixed offset, or the two would compare as equal.
+        """
         zone = zone_named(self.timezone)
         margin = 0 if zone is UTC else DAY  # Python has no dates beyond these in any zone.
         time = min(max(time, EARLIEST + margin), LATEST - margin)
@@ -149,7 +155,7 @@ class Calendar(NamedTuple):
         return local.replace(tzinfo=timezone(offset), fold=0) if is_twice else local
 
     def text_of(self, time: int) -> str:
-        """In ISO 8601, and at the start of a whole day just its date."""
+        """The time in ISO 8601, or just its date if a period of whole days starts then."""
         local = self.datetime_of(time)
         if self.has_whole_days and self.start(self.number(time)) == time:
             return local.date().isoformat()
@@ -159,12 +165,9 @@ class Calendar(NamedTuple):
 
     def name(self, number: int) -> str:
         """What stands for the period in a key."""
-        start = self.start(number)
-        return (
-            self.datetime_of(start).date().isoformat()
-            if self.has_whole_days
-            else self.text_of(start)
-        )
+        if self.has_whole_days:
+            return self.datetime_of(self.start(number)).date().isoformat()
+        return self.text_of(self.start(number))
 
     def edge(self, name: str, time: int) -> int:
         """The period that starts at that time, which the user gave under that name."""

@@ -62,7 +62,7 @@ class DeclaredClasses:
         return self._positions.get(label)
 
     def own_keys(self, known: KnownLabels) -> int:
-        """The integers from 0 to below this are classes that count, and are their own keys."""
+        """A bound: each integer from 0 to below it is a class that counts, and is its own key."""
         return self._numbered if self.ignored is None else min(self._numbered, self.ignored)
 
     def integer_keys(self, values: NDArray[Any], known: KnownLabels) -> NDArray[Any] | None:
@@ -84,7 +84,7 @@ class DeclaredClasses:
         positions = list(map(self.key if self._numbered else self._positions.get, coded.names))
         if None in positions:
             at = int((coded.codes == positions.index(None)).argmax())
-            _class_at(column, at)
+            _require_class(column, at)
             listed = (
                 f"0 to {self.count - 1}"
                 if self._numbered
@@ -138,7 +138,7 @@ class FoundClasses:
         return None if type(key := plain_key(label, least_class)) is float else key
 
     def own_keys(self, known: KnownLabels) -> int:
-        """As for declared classes. None of them may be a new least class."""
+        """As for declared classes, but 0 while one of the integers could be a new least class."""
         is_past_0 = type(known.least_class) is int and known.least_class <= 0
         return MAX_CLASSES if is_past_0 and self.ignored is None else 0
 
@@ -178,7 +178,7 @@ class FoundClasses:
                 continue
             example = name if example is None else example
             if name is None or example is None or isinstance(name, float):
-                _class_at(column, int((coded.codes == code).argmax()))
+                _require_class(column, int((coded.codes == code).argmax()))
             elif problem := mixing_problem(name, example):
                 column.refuse(int((coded.codes == code).argmax()), problem)
         return names
@@ -214,7 +214,7 @@ def _with_class(known: KnownLabels, label: Any) -> KnownLabels:
     return known._replace(least_class=label) if is_least else known
 
 
-def _class_at(column: Column, at: int) -> None:
+def _require_class(column: Column, at: int) -> None:
     """Refuses a value that could be no class of any task."""
     if isinstance(label_at(column, at), float):
         column.refuse(

@@ -11,9 +11,9 @@ from streameval._inputs.arrays import is_dense, to_numpy, to_plain
 from streameval._inputs.column import Column, shown
 from streameval._inputs.labels import Label, mixing_problem, to_label
 
-# A count stands for the names 0, 1, 2, ...
+# Declared classes are kept as their names, or as a count if the names are 0, 1, 2, ...
 Declared: TypeAlias = int | tuple[Label, ...]
-# This is what a user may give for them.
+# A user can declare them by a count, by a list, or by a mapping from labels to names.
 Classes: TypeAlias = int | Sequence[Label] | Mapping[Any, Label]
 
 MAX_CLASSES = 1 << 22
@@ -55,7 +55,7 @@ def names_of(declared: Declared) -> Sequence[Label]:
 
 
 def read_named_classes(name: str, value: Any, fewest: int) -> dict[str, Any]:
-    """The setting of that name, and `names`: what reports show, if it was a mapping to those."""
+    """Two settings: the classes under `name`, and under `names` what a mapping shows them as."""
     if not isinstance(value, Mapping):
         return {name: read_classes(name, value, fewest), "names": None}
     labels = list(value)
@@ -68,7 +68,7 @@ def read_named_classes(name: str, value: Any, fewest: int) -> dict[str, Any]:
 
 
 def with_names_mapped(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse of `read_named_classes`, among other settings."""
+    """Undoes `read_named_classes` in a mapping of settings, so that a constructor can take them."""
     mapped = dict(arguments)
     if (names := mapped.pop("names", None)) is not None:
         name = "labels" if "labels" in mapped else "classes"
@@ -130,7 +130,7 @@ class ClassAxis(NamedTuple):
         return (grid if order is None or order == list(range(width)) else grid[..., order]), -1
 
     def require_same_order(self, y: Any, score: Any) -> None:
-        """Columns that are read by position must not show that they belong together otherwise."""
+        """Refuses equal headings in two orders, if the columns would be read by position."""
         own, theirs = _headings(y), _headings(score)
         if own is None or theirs is None or list(own) == list(theirs) or set(own) != set(theirs):
             return

@@ -1,4 +1,4 @@
-"""One argument's values, flattened, that still know where the caller had them."""
+"""One argument's values, flattened, with what a message needs to point at one of them."""
 
 import math
 import reprlib
@@ -23,7 +23,7 @@ def shown(value: object) -> str:
 
 
 def path_text(path: str) -> str:
-    """Unable to steer a terminal."""
+    """A path for a message, with control characters escaped, since they could steer a terminal."""
     return path if path.isprintable() else repr(path)
 
 
@@ -32,13 +32,16 @@ def listed(names: Sequence[object]) -> str:
 
 
 class Column(NamedTuple):
-    """Dropping rows keeps their original positions, so that an error can name the right one."""
+    """An argument's values in one dimension, and the `shape` that the caller gave them.
+
+    Dropping rows keeps their original positions, so that an error can name the right one.
+    """
 
     name: str
     values: NDArray[Any]
     shape: tuple[int, ...]
-    positions: NDArray[np.intp] | None = None  # It is None until a row is dropped.
-    width: int = 1  # How many values make up one row.
+    positions: NDArray[np.intp] | None = None  # The positions are None until a row is dropped.
+    width: int = 1  # This many values make up one row.
     has_class_axis: bool = False
     class_axis: int = -1  # This is where the caller had the axis that is last here.
     source: Any = None  # This is what the caller gave, which may have a pandas index.
@@ -50,7 +53,7 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, name: str, array: NDArray[Any]) -> "Column":
-        """For an array that has been through `to_numpy`."""
+        """As `read`, for an array that has been through `to_numpy` already."""
         return cls(name, array.reshape(-1), array.shape)
 
     @property
@@ -71,7 +74,7 @@ class Column(NamedTuple):
         return self._replace(values=values, positions=positions)
 
     def as_cells(self) -> "Column":
-        """With every value as a row of its own."""
+        """The same column, with every value as a row of its own."""
         if self.positions is None:
             return self._replace(width=1)
         cells = self.positions[:, None] * self.width + np.arange(self.width)
@@ -88,7 +91,7 @@ class Column(NamedTuple):
         self._require_order_of(other)
 
     def _require_order_of(self, other: "Column") -> None:
-        """pandas itself would pair such rows by index and NumPy by position, so neither is safe."""
+        """Refuses one pandas index in two orders. pandas would pair by index, NumPy by position."""
         if not (hasattr(self.source, "iloc") and hasattr(other.source, "iloc")):
             return
         own, theirs = self.source.index, other.source.index
@@ -136,7 +139,7 @@ class Column(NamedTuple):
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Points at the user's line, however many of the library's own calls lie between."""
+    """Warns at the user's line, however many of the library's own calls lie between."""
     level = 1
     while str(sys._getframe(level - 1).f_globals.get("__package__")).startswith("streameval._"):
         level += 1

@@ -15,13 +15,13 @@ from streameval._inputs.labels import KnownLabels, Label, are_plain, mixing_prob
 
 
 def read_keys(key: Any, rows: Column, known: KnownLabels) -> tuple[Coded, KnownLabels]:
-    """The key of each row that counts."""
+    """The key of each row that counts, and `known` with the smallest key so far."""
     example = known.least_key
     # A frame of one column is read as that column, as everywhere else.
     if len(names := getattr(key, "column_names", getattr(key, "columns", ()))) > 1:
         if len(set(names)) < len(names):
             raise ValueError(f"key has the columns {shown(list(names))}. Give each its own name.")
-        key = {name: key[name] for name in names}  # It is a data frame.
+        key = {name: key[name] for name in names}
     if isinstance(key, Mapping) or type(example) is tuple:
         coded = _read_columns(key, rows, example)
     else:
@@ -47,7 +47,7 @@ def read_groups(group: Any, rows: Column, known: KnownLabels) -> tuple[Any, Know
 
 
 def as_integers(ids: Coded) -> Any:
-    """As an array of int64, if that can hold them all."""
+    """The ids as an array of int64 if that can hold them all, and else as they are."""
     if all(type(name) is int and -(1 << 63) <= name < 1 << 63 for name in ids.names):
         return np.array(ids.names, np.int64).take(ids.codes)
     return ids
@@ -55,7 +55,8 @@ def as_integers(ids: Coded) -> Any:
 
 def _read_column(name: str, key: Any, rows: Column, example: Label | None) -> Coded:
     order = _order_of(key)
-    if str(getattr(key, "dtype", "")) == "category":  # pandas would change bands beside a gap.
+    # With a missing value among them, pandas would turn a band such as (0, 40] into (0.0, 40.0].
+    if str(getattr(key, "dtype", "")) == "category":
         categories = getattr(key, "cat", key)
         key = categories.rename_categories([*map(as_key, categories.categories)])
     coded = _code_plain_keys(key, example) if rows.positions is None else None
@@ -82,7 +83,7 @@ def as_key(value: Any) -> Any:
     if isinstance(value, datetime) and value.tzinfo is not None:
         return value.isoformat()
     if isinstance(value, date | np.datetime64):
-        time: Any = getattr(value, "asm8", value)  # That keeps the nanoseconds of pandas' times.
+        time: Any = getattr(value, "asm8", value)  # pandas' `asm8` keeps the nanoseconds.
         return str(np.datetime_as_string(np.datetime64(time), "auto"))
     if type(value).__name__ in ("Interval", "Period"):
         return str(value)
@@ -107,6 +108,8 @@ def _read_columns(key: Any, rows: Column, example: Any) -> Coded:
         own = _read_column(f"key[{shown(name)}]", values, rows, examples.get(name))
         ranks |= {(number, value): rank for (_, value), rank in own.ranks.items()}
         width, codes = len(own.names), codes * len(own.names) + own.codes
+        # Only the combinations that occur are kept. Counting finds them quicker than sorting does,
+        # unless there are far more possible ones than rows.
         if len(keys) * width <= 4 * len(codes):
             is_used = np.bincount(codes) > 0
             used, codes = is_used.nonzero()[0], (is_used.cumsum() - 1).take(codes)
@@ -117,7 +120,10 @@ def _read_columns(key: Any, rows: Column, example: Any) -> Coded:
 
 
 def as_argument(keys: Sequence[Any]) -> Any:
-    """The `key` that gives these keys, which may have been through JSON, to as many rows."""
+    """Turns a key for each row into the `key` argument of `update`.
+
+    A key of several columns can be a mapping, or pairs, which JSON may have turned into lists.
+    """
     if not (len(keys) and isinstance(keys[0], tuple | list | Mapping)):
         return keys
     try:
@@ -133,7 +139,7 @@ def as_argument(keys: Sequence[Any]) -> Any:
 
 
 def read_each_key(keys: Sequence[Any]) -> list[Any]:
-    """Keys that were listed or saved, and not given with rows."""
+    """Checks keys that were listed or saved, and not given with rows."""
     rows = Column.of("keys", np.empty(len(keys)))
     return read_keys(as_argument(keys), rows, KnownLabels())[0].tolist()
 
@@ -187,7 +193,7 @@ def read_listed_names(name: str, values: Iterable[Any], noun: str) -> tuple[Labe
 
 
 def plain_name(value: Any, example: Label | None) -> Any:
-    """What `read_names` would give for one value, if that is sure. Otherwise None."""
+    """The quick path of `read_names` for one value. None means that it needs the full check."""
     if type(value) is type(example) is not float:
         return value
     name = to_label(value) if type(value) in EVENT_LABELS and example is not None else None
@@ -195,7 +201,7 @@ def plain_name(value: Any, example: Label | None) -> Any:
 
 
 def plain_key(value: Any, least: Any) -> Any:
-    """As `plain_name`, but only for a value that leaves the smallest one so far as it is."""
+    """As `plain_name`, for a key. One below `least`, the smallest so far, needs the full check."""
     if type(least) is not tuple:
         return None if (name := plain_name(value, least)) is None or name < least else name
     if type(value) is not dict or len(value) != len(least):

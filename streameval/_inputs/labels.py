@@ -28,7 +28,7 @@ class KnownLabels(NamedTuple):
 
 
 def to_label(value: object) -> Label | None:
-    """The one spelling of a label (`True`, `1` and `1.0` are `1`), or None if it is none."""
+    """A label's one spelling: `True`, `1` and `1.0` are all `1`. What is no label gives None."""
     plain = to_plain(value)
     if isinstance(plain, float):
         if not math.isfinite(plain):
@@ -55,6 +55,7 @@ def read_label_setting(name: str, value: object) -> Label | None:
 
 
 def mixing_problem(label: Any, example: Any, noun: str = "class") -> str | None:
+    """Why a label or a key cannot stand beside an earlier one, or None if it can."""
     if type(label) is tuple or type(example) is tuple:
         own, theirs = (list(dict(key)) if type(key) is tuple else None for key in (label, example))
         if own != theirs:
@@ -71,7 +72,7 @@ def mixing_problem(label: Any, example: Any, noun: str = "class") -> str | None:
 
 
 def are_plain(values: Sequence[Any], example: Label | None) -> bool:
-    """Whether they are all `str` or all `int`, like the example, and so need no further check."""
+    """Whether the values need no further check: all are `str` or all `int`, like the example."""
     types = set(map(type, values))
     return types in ({str}, {int}) and (example is None or type(example) in types)
 
@@ -94,7 +95,7 @@ def matches(values: NDArray[Any], label: Label) -> NDArray[np.bool_]:
 
 @lru_cache(maxsize=256)
 def _cast_exactly(label: Label, dtype: np.dtype[Any]) -> NDArray[Any] | None:
-    """Gives None if the type cannot hold the label, which would match its neighbours if rounded."""
+    """The label in that type, or None if that would round it and so match its neighbours."""
     try:
         with np.errstate(over="ignore", under="ignore"):
             cast = np.array(label, dtype)
@@ -108,7 +109,7 @@ class BinaryLabels(NamedTuple):
 
     positive: Label
     is_declared: bool  # Without `pos_label`, only 0 and -1 can be the negative.
-    is_multilabel: bool = False  # Then there is no `pos_label` for a message to point to.
+    is_multilabel: bool = False  # A multilabel task has no `pos_label` for a message to name.
 
     def read(
         self, y: Column, negative: Label | None, scores: Any = None

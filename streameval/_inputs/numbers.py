@@ -12,7 +12,7 @@ from streameval._inputs.column import Column
 
 
 def read_scores(column: Column, *, allow_masked: bool = False) -> NDArray[np.floating[Any]]:
-    """Finite scores, or with `allow_masked` also -inf. Float32 if they came that narrow."""
+    """Finite scores, or with `allow_masked` also -inf. Floats of up to 32 bits become float32."""
     scores = _floats(column, "scores must be numbers. Pass each as a float.")
     is_finite = scores < np.inf if allow_masked else np.isfinite(scores)
     if np.count_nonzero(is_finite) < len(scores):

@@ -38,13 +38,13 @@ _DURATION = re.compile(rf"(?:{_TERM})+|\d+(?:\.\d+)?")
 
 
 class CheckedTimes(NamedTuple):
-    """Times that a label join has checked. A clock that was since set back must not refuse them."""
+    """Microseconds that are not checked again, since a clock that is set back could refuse them."""
 
     micros: Any
 
 
 def event_time(value: Any, max_future: int | None, zone: tzinfo | None) -> int | None:
-    """One event's time, which defaults to the clock's. It is None unless sure to be valid."""
+    """One event's time, by default the clock's. None means that it needs the full check."""
     if value is None:
         return clock()
     if type(value) is CheckedTimes:
@@ -56,14 +56,12 @@ def event_time(value: Any, max_future: int | None, zone: tzinfo | None) -> int |
 
 
 def _as_datetime(value: np.datetime64) -> Any:
-    """NumPy gives nanoseconds as an integer, as it does a year that Python cannot hold."""
+    """Python's time, or None. `item` gives an integer for nanoseconds, and for a year past 9999."""
     if type(item := value.item()) is not int:
         return item
-    return (
-        _EPOCH.replace(tzinfo=None) + item // 1000 * MICROSECOND
-        if value.dtype == _NANOSECONDS
-        else None
-    )
+    if value.dtype != _NANOSECONDS:
+        return None
+    return _EPOCH.replace(tzinfo=None) + item // 1000 * MICROSECOND
 
 
 def read_row_times(value: Any, rows: Column, max_future: int | None, zone: tzinfo | None) -> Times:
@@ -86,7 +84,6 @@ def latest_allowed(max_future: int | None) -> int:
 
 def to_seconds(micros: int) -> float:
     """Whole seconds come as an `int`, which prints without a fraction."""
-
     return micros / SECOND if micros % SECOND else micros // SECOND
 
 
@@ -189,7 +186,7 @@ def _floored(seconds: Any, nearest: Callable[[Any], Any]) -> Any:
 
 
 def _as_micros(values: NDArray[Any], zone: tzinfo | None) -> Times:
-    """Whatever is no time comes out earlier than `EARLIEST`."""
+    """The values in microseconds. Whatever is no time comes out earlier than `EARLIEST`."""
     if values.dtype.kind == "M":
         is_time = abs(values.astype("M8[s]").astype(np.int64)) < 1e12  # The next cast could wrap.
         is_time &= ~np.isnat(values)

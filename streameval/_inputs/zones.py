@@ -60,26 +60,26 @@ def first_reached(wall: int, zone: tzinfo) -> int:
 
 
 def from_wall(walls: NDArray[np.int64], zone: tzinfo) -> NDArray[np.int64]:
-    """The times since the epoch at which the zone's clocks show those."""
+    """The times since the epoch at which the zone's clocks show those wall times."""
     if zone is UTC or not len(walls):
         return walls
     days = walls // DAY
-    offsets, later = for_each(days, lambda day: [offset_at(d * DAY, zone) for d in (day, day + 1)])
+    offsets, later = map_distinct(
+        days, lambda day: [offset_at(d * DAY, zone) for d in (day, day + 1)]
+    )
     if (is_changing := offsets != later).any():
         minute = HOUR // 60
-        (offsets[is_changing],) = for_each(
+        (offsets[is_changing],) = map_distinct(
             walls[is_changing] // minute, lambda at: [offset_at(at * minute, zone)]
         )
     return np.asarray(walls - offsets)
 
 
-def for_each(numbers: NDArray[np.int64], find: Callable[[int], list[int]]) -> list[Any]:
-    """An array of each of the integers that `find` gives, which is asked once for each number."""
+def map_distinct(numbers: NDArray[np.int64], find: Callable[[int], list[int]]) -> list[Any]:
+    """Calls `find` once for each distinct number, and gives an array for each of its results."""
     least, most = int(numbers.min()), int(numbers.max())
-    distinct, places = (
-        np.arange(least, least + min(most - least + 1, len(numbers))),
-        numbers - least,
-    )
-    if most - least >= len(numbers):  # A stray time must not make it go over every day between.
+    if most - least < len(numbers):
+        distinct, places = np.arange(least, most + 1), numbers - least
+    else:  # One stray time must not cost a call for every day between.
         distinct, places = np.unique(numbers, return_inverse=True)
     return [column.take(places) for column in np.array(list(map(find, distinct.tolist()))).T]
