@@ -3,11 +3,20 @@
 import sys
 from importlib.util import find_spec
 
-_CLI_EXTRA = ("click", "duckdb", "jinja2", "prometheus_client", "pyarrow", "rich", "waitress")
+_CLI_EXTRA = [
+    "click",
+    "duckdb",
+    "jinja2",
+    "msgspec",
+    "prometheus_client",
+    "pyarrow",
+    "rich",
+    "waitress",
+]
 
 
 class _NoPandas:
-    """pyarrow imports pandas wherever it is installed, which takes as long as millions of rows."""
+    """Hides pandas, which pyarrow would import. That takes as long as reading millions of rows."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":

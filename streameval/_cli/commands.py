@@ -15,14 +15,14 @@ from streameval._accumulators.aggregator import ScoreScaleWarning
 from streameval._cli.options import (
     OUTPUT_FILE,
     allow_host_option,
-    column,
-    duration,
-    encoding,
+    column_option,
+    duration_option,
     every_option,
     frequency_option,
-    grouped,
     host_option,
+    option_group,
     output_options,
+    read_encoding,
     reference_option,
     renamed_option,
     replay_option,
@@ -57,14 +57,14 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
 class Refusal(click.ClickException):
-    """Status 1 is kept for a failed `--require`."""
+    """Exits with 2 and not with click's 1, which is kept for a failed `--require`."""
 
     exit_code = 2
 
 
 class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """click keeps the last value of a repeated option, and says nothing."""
+        """Refuses a repeated option, of which click would silently keep the last value."""
         *_, order = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(order).items():
             is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
@@ -83,11 +83,11 @@ class Commands(click.Group):
     command_class = Command
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Only a failed `--require` exits with 1."""
+        """Turns every expected error into a message, and into an exit status other than 1."""
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            # This is told in the command's own terms.
+            # The command warns of the scores' scale itself, in terms of its options.
             with warnings.catch_warnings(action="ignore", category=ScoreScaleWarning):
                 return super().invoke(ctx)
         except BrokenPipeError:  # click would exit with 1.
@@ -123,14 +123,16 @@ def streameval() -> None:
 @click.option(
     "--labels", "label_files", multiple=True, type=_INPUT, help="A file with the labels, by --id."
 )
-@column("--group", "Such as the user. Adds group_auc, and intervals then allow for the groups.")
+@column_option(
+    "--group", "Such as the user. Adds group_auc, and intervals then allow for the groups."
+)
 @task_options
 @selection_options("Report each period of --time too: 1h, 1d, 1w, 1mo, 1q, 1y and so on.")
-@grouped(
+@option_group(
     "reading",
     Reading,
     click.option(
-        "--encoding", type=encoding, default="utf-8", metavar="NAME", help="Of text files."
+        "--encoding", type=read_encoding, default="utf-8", metavar="NAME", help="Of text files."
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt."),
     click.option("--skip-invalid", is_flag=True, help="Drop bad rows, and say how many."),
@@ -198,13 +200,7 @@ def report(
 
 
 @streameval.command()
-@click.argument(
-    "states",
-    nargs=-1,
-    required=True,
-    metavar="STATE...",
-    type=click.Path(exists=True),
-)
+@click.argument("states", nargs=-1, required=True, metavar="STATE...", type=click.Path(exists=True))
 @selection_options("Regroup the saved periods into longer ones, such as 1mo.")
 @timezone_option
 @replay_option
@@ -226,10 +222,10 @@ def merge(
     """
     from streameval._files.merging import merge_files, state_files
 
-    outputs.check([reference])  # Only --save can replace a state, and that makes a running total.
+    outputs.check([reference])  # --save may replace one of the states, to keep a running total.
     saved = Reference.load(reference, renamed)
     files = state_files(states, outputs.save)
-    total, joins, origin, notes, doubts = merge_files(files, renamed, selection, timezone)
+    total, joins, origin, notes, gaps = merge_files(files, renamed, selection, timezone)
     is_window = isinstance(total, TimeWindow)
     now = clock() if is_window and not replay else None
     earlier, weights = saved.suited_to(total, origin), outputs.frequency_weights
@@ -237,19 +233,19 @@ def merge(
     status = Status(whole, now, earlier, origin.missed, weights, origin.missed_in)
     notes += status_notes(status) if is_window else []
     outputs.check_keys(total, more=status.values() if outputs.require else ())
-    context = outputs.context._replace(is_live=now is not None, gaps=tuple(doubts))
+    context = outputs.context._replace(is_live=now is not None, gaps=tuple(gaps))
     source = source_of(states)._replace(by=origin.columns.get("by", ()))
-    doubts += [*stale_notes(status, can_replay=True), *selection.doubts(status)]
+    doubts = [*gaps, *stale_notes(status, can_replay=True), *selection.doubts(status)]
     outputs.write(total, origin, Outcome(status, context, source, notes), doubts)
 
 
 @streameval.command()
-@grouped(
+@option_group(
     "settings",
     Settings,
-    duration("--window", "How much time the metrics cover.", "1h"),
-    duration("--step", "How the window moves; for an hour, by default 1m."),
-    duration("--delay", "How far it trails, for labels to arrive.", "0s", allow_zero=True),
+    duration_option("--window", "How much time the metrics cover.", "1h"),
+    duration_option("--step", "How the window moves; for an hour, by default 1m."),
+    duration_option("--delay", "How far it trails, for labels to arrive.", "0s", allow_zero=True),
     every_option("The periods of the history; by default 1d."),
     click.option(
         "--history",
@@ -258,7 +254,7 @@ def merge(
         help="How long periods are kept; by default 90d, but with --exact not at all. 0 is off.",
     ),
     replay_option,
-    duration("--max-wait", "For an event's other half; by default --window plus --delay."),
+    duration_option("--max-wait", "For an event's other half; by default --window plus --delay."),
     click.option(
         "--max-pending",
         type=click.IntRange(1),
@@ -277,16 +273,18 @@ def merge(
     click.option(
         "--store", type=OUTPUT_FILE, help="Keep what waits in this SQLite file, and resume from it."
     ),
-    column("--offset", "The lines' positions. Those that a checkpoint has are passed over."),
-    column("--partition", "What each --offset counts within. It can be repeated.", multiple=True),
+    column_option("--offset", "The lines' positions. Those that a checkpoint has are passed over."),
+    column_option(
+        "--partition", "What each --offset counts within. It can be repeated.", multiple=True
+    ),
     reference_option,
     renamed_option,
     click.option("--port", type=_PORT, metavar="N", help="Serve a live page, and /metrics."),
     host_option,
     allow_host_option,
     click.option("--checkpoint", type=OUTPUT_FILE, help="Save here, and resume from here."),
-    duration("--checkpoint-every", "How often to save.", "1m"),
-    duration("--refresh", "How often to show the table; by default 2s, or 1m into a file."),
+    duration_option("--checkpoint-every", "How often to save.", "1m"),
+    duration_option("--refresh", "How often to show the table; by default 2s, or 1m into a file."),
 )
 @task_options
 @click.option("--exact", is_flag=True, help=f"Do not cap at --max-bins, by default {MONITOR_BINS}.")
@@ -319,8 +317,8 @@ def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> No
 @allow_host_option
 @reference_option
 @renamed_option
-@duration("--stale-after", "The age at which a shard is shown as stale.", "5m")
-@duration("--refresh", "How often to look for changes.", "2s")
+@duration_option("--stale-after", "The age at which a shard is shown as stale.", "5m")
+@duration_option("--refresh", "How often to look for changes.", "2s")
 @replay_option
 @frequency_option
 @title_option

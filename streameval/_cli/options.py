@@ -24,7 +24,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True)
 
 
-def encoding(name: str) -> str:
+def read_encoding(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
@@ -32,14 +32,14 @@ def encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def address(host: str) -> str:
+def _read_host(host: str) -> str:
     """An unset variable in a script must not open the port to every network."""
     if not host.strip():
         raise ValueError("it is empty. Name an address, or 0.0.0.0 for every interface.")
     return host
 
 
-def duration(
+def duration_option(
     flag: str, text: str, default: str | None = None, allow_zero: bool = False
 ) -> Decorator:
     def read(value: str) -> int:
@@ -48,11 +48,11 @@ def duration(
     return click.option(flag, type=read, default=default, metavar="DURATION", help=text)
 
 
-def column(flag: str, text: str, **more: Any) -> Decorator:
+def column_option(flag: str, text: str, **more: Any) -> Decorator:
     return click.option(flag, metavar="COLUMN", help=text, **more)
 
 
-def grouped(name: str, kind: Any, *options: Decorator) -> Decorator:
+def option_group(name: str, kind: Any, *options: Decorator) -> Decorator:
     """Adds the options, and hands the command those that are fields of `kind` as one."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +87,7 @@ def every_option(text: str) -> Decorator:
 
 def selection_options(every_text: str) -> Decorator:
     edge = partial(click.option, type=read_edge, metavar="TIME")
-    return grouped(
+    return option_group(
         "selection",
         Selection,
         every_option(every_text),
@@ -96,7 +96,7 @@ def selection_options(every_text: str) -> Decorator:
     )
 
 
-task_options = grouped(
+task_options = option_group(
     "task",
     Task,
     click.option(
@@ -107,13 +107,15 @@ task_options = grouped(
         metavar="COLUMN",
         help="The true labels. Repeat it and --score for a multilabel task.",
     ),
-    column(
+    column_option(
         "--score",
         "The scores; by default 'score'. Repeat it, or give a list, for each class.",
         multiple=True,
     ),
-    column("--pred", "Predicted labels, instead of scores."),
-    column("--baseline", "Another model's scores or labels, to compare with.", multiple=True),
+    column_option("--pred", "Predicted labels, instead of scores."),
+    column_option(
+        "--baseline", "Another model's scores or labels, to compare with.", multiple=True
+    ),
     click.option(
         "--class",
         "classes",
@@ -121,15 +123,19 @@ task_options = grouped(
         metavar="LABEL",
         help="The class of each --score column, or of each entry of a list.",
     ),
-    column("--weight", "The rows' weights."),
-    column("--by", "Report each value of this column too. Repeat it to combine.", multiple=True),
-    column(
+    column_option("--weight", "The rows' weights."),
+    column_option(
+        "--by", "Report each value of this column too. Repeat it to combine.", multiple=True
+    ),
+    column_option(
         "--id",
         "Joins predictions with labels that come apart. Repeat it for a key of several columns.",
         multiple=True,
     ),
-    column("--label-id", "The name of each --id among the labels, if it differs.", multiple=True),
-    column("--time", "The rows' times, as epoch numbers, ISO 8601 or other usual dates."),
+    column_option(
+        "--label-id", "The name of each --id among the labels, if it differs.", multiple=True
+    ),
+    column_option("--time", "The rows' times, as epoch numbers, ISO 8601 or other usual dates."),
     click.option(
         "--time-unit",
         type=click.Choice(UNITS),
@@ -170,7 +176,7 @@ frequency_option = click.option(
 )
 title_option = click.option("--title", metavar="TEXT", help="The heading of the page.")
 
-output_options = grouped(
+output_options = option_group(
     "outputs",
     Outputs,
     click.option("--json", "as_json", is_flag=True, help="Print only the values, as JSON."),
@@ -190,7 +196,7 @@ output_options = grouped(
 )
 
 host_option = click.option(
-    "--host", type=address, default="127.0.0.1", metavar="ADDRESS", help="Where --port listens."
+    "--host", type=_read_host, default="127.0.0.1", metavar="ADDRESS", help="Where --port listens."
 )
 allow_host_option = click.option(
     "--allow-host",

@@ -39,11 +39,12 @@ class Outputs:
         return Context(self.title, reword=in_options)
 
     def check(self, inputs: Sequence[str | None], more: Mapping[str, str | None] = {}) -> None:
-        """`more` has the command's other outputs, by their options."""
+        """Refuses to overwrite what is precious. `more` has further outputs, by their options."""
         own = {"--save": self.save, "--html": self.html, "--csv": self.csv}
         require_replaceable({**more, **own, "--findings": self.findings}, inputs)
 
     def check_keys(self, example: Any, has_periods: bool = False, more: Iterable[str] = ()) -> None:
+        """Refuses a `--require` of a key that is neither in the example's report nor in `more`."""
         try:
             if self.require:
                 require_known_keys(self.require, example, self.frequency_weights, has_periods, more)
@@ -58,7 +59,10 @@ class Outputs:
         doubts: Sequence[str] = (),
         refusal: InputError | None = None,
     ) -> None:
-        """`doubts` are told. A `refusal` replaces any gate."""
+        """Writes the files, prints the report, and exits with 1 if a `--require` fails.
+
+        `doubts` go to standard error. A `refusal` is raised last, in place of any failed gate.
+        """
         require_spelled_alike(outcome.status.report)
         if self.save is not None:
             origin.save_with(accumulator, self.save)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streameval._accumulators.loading import load, load_as
 from streameval._files.origin import READING_OPTIONS, Origin, Renamed, combined, repeats_among
@@ -61,12 +61,20 @@ def _is_a_state(path: str) -> bool:
         return starts_as_a_state(file.read(64))
 
 
+class Merged(NamedTuple):
+    total: Any
+    joins: list[Any]  # This is empty unless every state was a join, and was taken whole.
+    origin: Origin
+    notes: list[str]
+    gaps: list[str]  # These warn of periods that some state has dropped.
+
+
 def merge_files(
     paths: Sequence[str], renamed: Renamed, selection: Selection, timezone: str | None
-) -> tuple[Any, list[Any], Origin, list[str], list[str]]:
-    """The total, the joins if all were joins and are taken whole, its origin, notes and doubts."""
+) -> Merged:
+    """Merges the states or their selected periods, and leaves out any that repeats the others."""
     origins, is_narrowed = _alike_origins(paths, renamed), bool(selection or timezone)
-    joins, notes, missed, starts = [], [], [0], {}
+    joins, notes, missed, starts = [], [], [], {}
 
     def narrowed(path: str, fed: Any) -> tuple[Any, Origin]:
         try:
@@ -103,18 +111,17 @@ def merge_files(
         spellings = spell_alike(zip([total, *parts], origins.values(), strict=True))
     for path, part in zip(others, parts, strict=True):
         merged_into(total, part, path, first)
-    origin = combined([*origins.values(), Origin(missed=sum(missed))])
-    joins *= len(joins) == len(origins)
-    doubts = notes_on_gaps(total, starts) if is_narrowed else []
-    return total, joins, origin._replace(spellings=spellings), notes, doubts
+    origin = combined([*origins.values(), Origin(missed=sum(missed))])._replace(spellings=spellings)
+    gaps = notes_on_gaps(total, starts) if is_narrowed else []
+    return Merged(total, joins if len(joins) == len(origins) else [], origin, notes, gaps)
 
 
 def _alike_origins(paths: Sequence[str], renamed: Renamed) -> dict[str, Origin]:
-    """By the states' paths. They must name the same columns."""
+    """Each state's origin, by its path. The states must all name the same columns."""
     origins = {
         path: load_as(path, partial(Origin.of, path=path)).renamed(renamed) for path in paths
     }
-    examples: dict[frozenset[str], str] = {}  # States note different options, or none.
+    examples: dict[frozenset[str], str] = {}  # One state stands for all that note the same options.
     for path, origin in origins.items():
         for other in examples.values():
             if reason := origin.difference(
@@ -128,6 +135,7 @@ def _alike_origins(paths: Sequence[str], renamed: Renamed) -> dict[str, Origin]:
 
 
 def merged_into(total: Any, part: Any, path: str, first_path: str) -> None:
+    """Merges one state into the total, and words any refusal in terms of files and options."""
     try:
         total.merge(part)
     except (TypeError, ValueError) as error:

@@ -1,5 +1,6 @@
 """Where a saved state's rows came from, so that none counts twice or blends with unlike ones."""
 
+import hashlib
 import json
 import os
 import re
@@ -21,8 +22,8 @@ from streameval._saving.fields import require
 READING_OPTIONS = ("id", "offset", "partition")
 ALL_TIMES = EARLIEST, LATEST + 1
 _SOURCE = re.compile(r"(.*?)(?:@(-?\d+):(-?\d+))?", re.DOTALL)
-Renamed = Sequence[tuple[str, str]]
-# These are the types of each field's values, and of the entries of any lists.
+Renamed = Sequence[tuple[str, str]]  # Each --renamed gives a column's old name and its new one.
+# A saved origin is checked against the type of each field's values. `[str]` is a list of text.
 _TYPES: dict[str, Any] = {
     "columns": [str],
     "sources": int,
@@ -38,16 +39,17 @@ _TYPES: dict[str, Any] = {
 class Origin(NamedTuple):
     """What the command saves beside a state's rows. The library passes over it."""
 
-    columns: Mapping[str, list[str]] = {}  # These are the names that each option was given.
-    # A file counts 1 here under its fingerprint, and a monitor's run has the lines it has read.
-    # If only a range of its times was taken, `@START:STOP` follows the name.
+    columns: Mapping[str, list[str]] = {}  # Each option has the names that it was given.
+    # A source is a file, which counts 1 under its fingerprint, or a monitor's run, which counts its
+    # lines. If only a range of a source's times was taken, `@START:STOP` follows its name.
     sources: Mapping[str, int] = {}
-    starts: Mapping[str, list[str]] = {}  # These are fingerprints of ever more of each file.
-    missed: int = 0  # These rows should have counted. A window keeps its own count.
-    # Of those without a label, this has each slice's and period's, by the start of its keys.
+    starts: Mapping[str, list[str]] = {}  # Each file has fingerprints of ever longer starts.
+    missed: int = 0  # This many rows were invalid or had no label. A window keeps its own count.
+    # The rows without a label are counted by slice and period too, under keys such as `slice/FR/`.
     missed_in: Mapping[str, int] = {}
-    spellings: Mapping[str, str] = {}  # `FoundClasses` keeps these.
-    # Only a monitor's checkpoint has these three.
+    spellings: Mapping[str, str] = {}  # `FoundClassRule` notes how cells spell 1 and 0.
+    # Only a monitor's checkpoint has these: each partition's offset, what tells a replayed line of
+    # the partition from a new one, and the counts of lines.
     positions: Mapping[str, int] = {}
     reached: Mapping[str, list[int]] = {}
     lines: Mapping[str, int] = {}
@@ -67,12 +69,15 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, record: Record, path: str) -> "Origin":
-        """A state that names no source is its own. Only its scores can tell it from another."""
+        """A saved state's origin. If it names no source, its own content is fingerprinted.
+
+        States with few distinct scores can be equal by chance, so their path counts too.
+        """
         if (origin := cls.read(record.fields)).sources:
             return origin
         floats = (array[:10_000] for array in record.arrays.values() if array.dtype.kind == "f")
         is_distinctive = any(len(np.unique(array)) > 2 for array in floats)
-        source = fingerprint(pack_record(record), is_distinctive or place_of(path))
+        source = fingerprint(pack_record(record), is_distinctive or identity_of(path))
         return origin._replace(sources={source: 1})
 
     def as_fields(self) -> dict[str, Any]:
@@ -83,11 +88,11 @@ class Origin(NamedTuple):
         write_atomically(path, pack_record(record))
 
     def within(self, times: tuple[int, int]) -> "Origin":
-        """That of just the rows in that range of times."""
+        """The origin of just the rows in that range of times."""
 
         def narrowed(by_source: Mapping[str, Any]) -> dict[str, Any]:
             found = ((*_name_and_times(source), own) for source, own in by_source.items())
-            shared = ((name, _shared(times, theirs), own) for name, theirs, own in found)
+            shared = ((name, _overlap(times, theirs), own) for name, theirs, own in found)
             return {f"{name}@{both[0]}:{both[1]}": own for name, both, own in shared if both}
 
         if times == ALL_TIMES:
@@ -100,7 +105,7 @@ class Origin(NamedTuple):
         return self._replace(columns=columns)
 
     def difference(self, other: "Origin", where: str, skipped: Iterable[str]) -> str:
-        """Why its rows do not go with the other's, if they do not. `where` names the other."""
+        """Why these rows do not go with the other's, or "" if they do. `where` names the other."""
         for option in sorted(self.columns.keys() & other.columns.keys() - {*skipped}):
             own, theirs = self.columns[option], other.columns[option]
             # A label's spelling must match exactly, unlike a column's.
@@ -119,7 +124,7 @@ def _name_and_times(source: str) -> tuple[str, tuple[int, int]]:
     return name, ALL_TIMES if start is None else (int(start), int(stop))
 
 
-def _shared(times: tuple[int, int], others: tuple[int, int]) -> tuple[int, int] | None:
+def _overlap(times: tuple[int, int], others: tuple[int, int]) -> tuple[int, int] | None:
     start, stop = max(times[0], others[0]), min(times[1], others[1])
     return (start, stop) if start < stop else None
 
@@ -131,13 +136,11 @@ def _is_a(value: Any, kind: Any) -> bool:
 
 
 def fingerprint(*parts: Any) -> str:
-    import hashlib  # Start-up counts.
-
     data = (part if isinstance(part, bytes) else json.dumps(part).encode() for part in parts)
     return hashlib.sha256(b"".join(data)).hexdigest()[:16]
 
 
-def place_of(path: str) -> object:
+def identity_of(path: str) -> object:
     """What tells a small file from another that is equal by chance."""
     if not os.path.isfile(path) or path == "-":
         return secrets.token_hex()
@@ -145,7 +148,7 @@ def place_of(path: str) -> object:
 
 
 def combined(origins: Sequence[Origin]) -> Origin:
-    """That of the merged states, which share no rows."""
+    """The origin of the merge of states that share no rows."""
     united: dict[str, Any] = {
         name: {key: value for own in origins for key, value in getattr(own, name).items()}
         for name in ("columns", "sources", "starts")
@@ -160,7 +163,7 @@ class Repeat(NamedTuple):
     """A state that has rows of another one."""
 
     other: str
-    is_whole: bool  # If so, the others have all its rows.
+    is_whole: bool  # The other states have all of its rows, and so it can simply be left out.
 
     def __str__(self) -> str:
         if self.is_whole:
@@ -171,56 +174,57 @@ class Repeat(NamedTuple):
         )
 
 
-class _Mark(NamedTuple):
-    """A sign of some rows, of which a state has those in a range of times."""
+class _Evidence(NamedTuple):
+    """Shows that the state at `path` has some source's rows, within a range of times."""
 
-    sign: tuple[str, str]  # This is its kind, and a source or a fingerprint.
+    # This is ("source", its name), or ("start" or "end", a fingerprint of a file's first bytes).
+    sign: tuple[str, str]
     times: tuple[int, int]
     path: str
     lines: int = 0
 
 
-def _marks(origin: Origin, path: str) -> Iterator[_Mark]:
+def _evidence_of(origin: Origin, path: str) -> Iterator[_Evidence]:
     for source, count in origin.sources.items():
         name, times = _name_and_times(source)
-        yield _Mark(("source", name), times, path, count)
+        yield _Evidence(("source", name), times, path, count)
     for source, starts in origin.starts.items():
         _, times = _name_and_times(source)
-        yield from (_Mark(("start", start), times, path) for start in starts)
+        yield from (_Evidence(("start", start), times, path) for start in starts)
         # A file's last two fingerprints cover over half of it, and all of it.
-        yield from (_Mark(("end", end), times, path) for end in starts[-2:])
+        yield from (_Evidence(("end", end), times, path) for end in starts[-2:])
 
 
 def repeats_among(origins: Mapping[str, Origin]) -> dict[str, Repeat]:
-    """By their paths, the states without which no row counts twice. The largest ones stay."""
+    """The states that repeat another's rows, by their paths. Of any two, the larger one stays."""
 
     def size(path: str) -> tuple[int, int]:
         ranges = (_name_and_times(source)[1] for source in origins[path].sources)
         return sum(origins[path].sources.values()), sum(stop - start for start, stop in ranges)
 
-    def met_by(mark: _Mark) -> list[_Mark]:
+    def matches(piece: _Evidence) -> list[_Evidence]:
         """One file has the other's rows if it starts with what the other ends with."""
-        kind, name = mark.sign
+        kind, name = piece.sign
         found = held.get(({"start": "end", "end": "start"}.get(kind, kind), name), ())
-        return [other for other in found if _shared(mark.times, other.times)]
+        return [other for other in found if _overlap(piece.times, other.times)]
 
-    def is_held(mark: _Mark) -> bool:
-        ranges = (_shared(mark.times, it.times) for it in met_by(mark) if it.lines >= mark.lines)
-        return (
-            sum(stop - start for start, stop in filter(None, ranges))
-            >= mark.times[1] - mark.times[0]
+    def is_held(piece: _Evidence) -> bool:
+        ranges = (
+            _overlap(piece.times, it.times) for it in matches(piece) if it.lines >= piece.lines
         )
+        covered = sum(stop - start for start, stop in filter(None, ranges))
+        return covered >= piece.times[1] - piece.times[0]
 
     repeats: dict[str, Repeat] = {}
-    held: dict[tuple[str, str], list[_Mark]] = {}
+    held: dict[tuple[str, str], list[_Evidence]] = {}
     for path in sorted(origins, key=size, reverse=True):
-        marks = list(_marks(origins[path], path))
-        if other := next((other for mark in marks for other in met_by(mark)), None):
-            is_whole = all(is_held(mark) for mark in marks if mark.sign[0] == "source")
+        pieces = list(_evidence_of(origins[path], path))
+        if other := next((other for piece in pieces for other in matches(piece)), None):
+            is_whole = all(is_held(piece) for piece in pieces if piece.sign[0] == "source")
             repeats[path] = Repeat(other.path, is_whole)
         else:
-            for mark in marks:
-                held.setdefault(mark.sign, []).append(mark)
+            for piece in pieces:
+                held.setdefault(piece.sign, []).append(piece)
     return repeats
 
 

@@ -47,6 +47,7 @@ def _is_same(path: str, other: str) -> bool:
 
 
 def _why_precious(option: str, path: str) -> str | None:
+    """What the file is, if the option must not replace it."""
     if not (os.path.isfile(path) and os.path.getsize(path)):
         return None
     noun, is_own = _KINDS[option]

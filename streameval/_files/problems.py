@@ -16,7 +16,7 @@ class InputError(Exception):
 
 
 class BadRow(Exception):
-    """The reason and the remedy. The row can be skipped, unless the fault may lie in others."""
+    """Why a row is bad, and the remedy. If the fault may lie in others, it is not `skippable`."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class BadRow(Exception):
         cell = f", column {shown(column)}" + (f" is {shown(value)}" if value is not None else "")
         super().__init__(f"{'' if column is None else cell}: {reason}")
         self.skippable = skippable
-        # Many rows have this in common, whatever their values.
+        # The cause leaves the value out, so that rows can be counted by it.
         self.cause = reason if column is None else f"in column {shown(column)}, {reason}"
 
 
@@ -47,6 +47,7 @@ NO_NUMBER = "it is no finite number. Correct it."
 BAD_WEIGHT = f"a weight must be a number from 0 to {MAX_WEIGHT}. Correct it."
 
 
+# The library's messages name its settings, and the command's must name options instead.
 _REMEDIES = {
     "use Grouped": "use --group",
     "Choose periods that hold": "Give an --every and a --timezone whose periods hold",

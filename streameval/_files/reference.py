@@ -25,16 +25,19 @@ class Reference(NamedTuple):
             return cls()
         saved, origin = load_as(path, lambda own: (rebuild(own), Origin.read(own.fields)))
         reference = cls(path, migrated(saved).compute(), origin)
-        reference.suited_to(saved, Origin())
-        if (
-            task := saved._codec.task
-        ).takes_labels and "pos_label" in task.settings:  # The library's states name no columns.
+        reference.suited_to(saved, Origin())  # This refuses a state that can be no reference.
+        task = saved._codec.task
+        # A state that the library saved names no columns, but does know its positive label.
+        if task.takes_labels and "pos_label" in task.settings:
             positive = {"pos-label": [str(task.settings["pos_label"])]}
             origin = origin._replace(columns={**positive, **origin.columns})
         return reference._replace(origin=origin.renamed(renamed))
 
     def suited_to(self, accumulator: Any, origin: Origin) -> Any:
-        """Its report. Slices of other columns say nothing about these, and so are left out."""
+        """The reference's report, once it is known to fit the accumulator and its columns.
+
+        If the reference was sliced by other columns, its slices are left out.
+        """
         if self.report is None:
             return None
         try:

@@ -21,7 +21,7 @@ from streameval._wrappers.time_window import MAX_PANES, TimeWindow
 
 
 def read_edge(text: str) -> str:
-    """An unset variable in a script must not pass for a range without an end."""
+    """Checks `--from` or `--to`. A script's unset variable must not pass for an open range."""
     try:
         read_time("it", text, zone_named("UTC"))
     except (TypeError, ValueError):
@@ -46,7 +46,7 @@ class Selection:
         return None if self.every is None else Calendar(self.every, timezone or "UTC")
 
     def times(self, timezone: str | None) -> tuple[int, int]:
-        """Where the range starts and stops. It must cut no period of `--every`."""
+        """Where the range starts and stops. Neither end may cut a period of `--every`."""
         ends, calendar = list(ALL_TIMES), self.calendar(timezone)
         for at, (option, text) in enumerate((("--from", self.start), ("--to", self.end))):
             if text is not None:
@@ -59,7 +59,7 @@ class Selection:
 
     def doubts(self, status: Observed) -> list[str]:
         is_empty = bool(self.start or self.end) and not status.report.n
-        return ["No row counts in the range of --from and --to."] * is_empty
+        return ["No row counts in the range of --from and --to."] if is_empty else []
 
     def of(self, saved: Any, origin: Origin, timezone: str | None) -> tuple[Periods[Any], Origin]:
         """The chosen periods of a saved state, or of a monitor's history."""
@@ -82,9 +82,8 @@ class Selection:
             if part.startswith("period/"):
                 _, name, rest = part.split("/", 2)
                 if times[0] <= (start := read_time("", name, zone_named(old.timezone))) < times[1]:
-                    missed_in.update(
-                        {rest: count, f"period/{new.name(new.number(start))}/{rest}": count}
-                    )
+                    missed_in[rest] += count
+                    missed_in[f"period/{new.name(new.number(start))}/{rest}"] += count
         # Invalid rows have no time, and so count against any range that has some of their state.
         undated = (origin.missed - origin.missed_in.get("", 0)) * bool(chosen.compute())
         own = origin.within(times).within(times_held(saved))
@@ -102,7 +101,7 @@ def _periods_in(saved: Any) -> Periods[Any]:
 
 
 def times_held(saved: Any) -> tuple[int, int]:
-    """A history that drops its oldest periods has only these of its source's rows."""
+    """The range of times that a state has rows for. A history drops its oldest periods."""
     codec, state, _ = _periods_in(saved)._snapshot()
     if codec.arguments["keep"] is None or not state.panes:
         return ALL_TIMES
@@ -111,22 +110,21 @@ def times_held(saved: Any) -> tuple[int, int]:
 
 
 def notes_on_gaps(total: Periods[Any], starts: Mapping[str, int]) -> list[str]:
-    """Whether some periods are older than all that one of the states has kept."""
+    """Warns of periods from before some state's history. `starts` has where each one begins."""
     (codec, state, _), path = total._snapshot(), max(starts, key=starts.__getitem__)
     calendar = codec.calendar
     if not state.panes or calendar.start(min(state.panes)) >= starts[path]:
         return []
     first = calendar.name(calendar.number(starts[path] - 1) + 1)
-    return [
-        (
-            f"{path_text(path)} has dropped its oldest periods, so those before {first} lack its "
-            f"rows, unless another state has them. --from {first} leaves those out."
-        )
-    ]
+    note = (
+        f"{path_text(path)} has dropped its oldest periods, so those before {first} lack its "
+        f"rows, unless another state has them. --from {first} leaves those out."
+    )
+    return [note]
 
 
 def migrated(saved: Any) -> Any:
-    """`--every` used to save a window as long as it could be. Its panes are periods."""
+    """Turns a window of the longest span into `Periods`. Older files of `--every` hold such."""
     if not isinstance(saved, TimeWindow):
         return saved
     codec, state, known = saved._snapshot()
@@ -141,7 +139,7 @@ def migrated(saved: Any) -> Any:
 def counts_by_part(
     rows: int, keys: Sequence[Any], times: Any, calendar: Calendar | None
 ) -> Counter[str]:
-    """The rows under the start of each key that is about them, such as `slice/FR/`."""
+    """Counts rows in all and by period and slice, under prefixes of keys such as `slice/FR/`."""
     slices = zip(*keys, strict=True) if len(keys) > 1 else keys[0] if keys else [None] * rows
     numbers = [0] * rows if calendar is None else calendar.numbers(times).tolist()
     counts = Counter[str]()

@@ -12,10 +12,10 @@ from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._files.problems import BadRow, InputError
 from streameval._files.read.labels import (
-    DeclaredClasses,
-    FoundClasses,
+    DeclaredClassRule,
+    FoundClassRule,
     LabelRule,
-    Marks,
+    MultilabelRule,
     TwoLabels,
     parse_label,
 )
@@ -29,7 +29,7 @@ from streameval._wrappers.sliced import Sliced
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """The fields are the options of the same names."""
+    """The options that describe the rows and the metrics. Each field is the option of its name."""
 
     labels: Sequence[str]
     score: Sequence[str]
@@ -58,32 +58,44 @@ class Task:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "by", tuple(dict.fromkeys(self.by)))
-        given = {
-            "--pos-label": self.pos_label is not None,
-            "--neg-label": self.neg_label is not None,
-            "--rest": self.rest,
-            "--threshold": self.threshold is not None,
-            "--class": bool(self.classes),
-            "--score": bool(self.score),
-            "--logits": self.logits,
-            "--max-bins": self.max_bins is not None,
-            "--baseline": bool(self.baseline),
-        }
+        self._refuse_meaningless_options()
+        self._refuse_contradictions()
+
+    def _refuse_meaningless_options(self) -> None:
+        """An option that this kind of task would ignore is more likely a mistake."""
         has_classes = self.pred is not None or self.is_multiclass
         if self.group is not None and (self.is_multilabel or (self.baseline and has_classes)):
             reason = "several --label columns" if self.is_multilabel else "--baseline for classes"
             raise InputError(f"--group does not go with {reason}. Leave one out.")
-        meaningless, reason, remedy = ["--class"], "one --score", "Leave it out."
+        for_two_labels = {
+            "--pos-label": self.pos_label is not None,
+            "--neg-label": self.neg_label is not None,
+            "--rest": self.rest,
+            "--threshold": self.threshold is not None,
+        }
+        for_classes = {"--class": bool(self.classes)}
+        for_scores = {
+            "--score": bool(self.score),
+            "--logits": self.logits,
+            "--max-bins": self.max_bins is not None,
+        }
+        remedy = "Leave it out."
         if self.pred is not None:
-            meaningless, reason = list(given)[:-1], "--pred"
+            meaningless, reason = for_two_labels | for_classes | for_scores, "--pred"
         elif self.is_multilabel:
-            meaningless, reason = ["--class", "--baseline"], "several --label columns"
+            meaningless = for_classes | {"--baseline": bool(self.baseline)}
+            reason = "several --label columns"
         elif self.is_multiclass:
-            meaningless, reason = list(given)[:4], "a score for each class"
+            meaningless, reason = for_two_labels, "a score for each class"
             if self.has_lists:
                 remedy = f"Leave it out, or pick one score, as in --score '{self.outputs[0]}[1]'."
-        for option in filter(given.get, meaningless):
-            raise InputError(f"{option} has no meaning with {reason}. {remedy}")
+        else:
+            meaningless, reason = for_classes, "one --score"
+        for option, is_given in meaningless.items():
+            if is_given:
+                raise InputError(f"{option} has no meaning with {reason}. {remedy}")
+
+    def _refuse_contradictions(self) -> None:
         if self.classes and not self.has_lists and len(self.classes) != len(self.score):
             raise InputError("Give one --class for each --score, in the same order.")
         if self.baseline and len(self.baseline) != len(self.outputs):
@@ -98,10 +110,7 @@ class Task:
             raise InputError("--rest and --neg-label contradict each other. Leave one out.")
         if self.neg_label is not None and _label(self.neg_label) == _label(self.pos_label or "1"):
             raise InputError("--neg-label is the positive label too. Check --pos-label.")
-        for option, value in {
-            "--time-unit": self.time_unit,
-            "--time-format": self.time_format,
-        }.items():
+        for option, value in (("--time-unit", self.time_unit), ("--time-format", self.time_format)):
             if value is not None and self.time is None:
                 raise InputError(f"{option} needs --time, the column with the rows' times.")
         if self.time_unit is not None and self.time_format is not None:
@@ -118,6 +127,7 @@ class Task:
 
     @property
     def may_have_lists(self) -> bool:
+        """Whether only the first cell can tell a single score from a list of them."""
         return self.pred is None and len(self.outputs) == 1 and not self.classes
 
     def with_classes(self, classes: Sequence[str]) -> "Task":
@@ -134,6 +144,7 @@ class Task:
 
     @property
     def outputs(self) -> Sequence[str]:
+        """The columns of the model's scores, or of its predicted labels."""
         return (self.score or ("score",)) if self.pred is None else (self.pred,)
 
     @property
@@ -142,13 +153,15 @@ class Task:
         return [name for name in (self.weight, *self.by, self.group, self.time) if name is not None]
 
     def columns(self, with_labels: bool = True, with_predictions: bool = True) -> list[str]:
-        """Those of whole rows, or of one half of them."""
-        labelled = *self.labels, *self.of_labels, *(self.label_id or self.id)
-        context = (name for name in self.context if name not in self.of_labels)
-        predicted = *self.outputs, *self.baseline, *context, *self.id
+        """The columns to read for whole rows, or for only their labels or their predictions."""
         # The readers expect the label to be first, and the score second.
-        first = (*[*self.labels] * with_labels, *[*self.outputs] * with_predictions)
-        return list(dict.fromkeys((*first, *predicted * with_predictions, *labelled * with_labels)))
+        names = [*self.labels] if with_labels else []
+        if with_predictions:
+            context = (name for name in self.context if name not in self.of_labels)
+            names += [*self.outputs, *self.baseline, *context, *self.id]
+        if with_labels:
+            names += [*self.of_labels, *(self.label_id or self.id)]
+        return list(dict.fromkeys(names))
 
     def options(self) -> dict[str, str]:
         """The option that names each column."""
@@ -182,6 +195,7 @@ class Task:
 
     @property
     def allows_masks(self) -> bool:
+        """Whether a score can be -inf, which rules a class out."""
         return self.is_multiclass and self.logits
 
     def _class_names(self) -> Sequence[Label]:
@@ -219,12 +233,11 @@ class Task:
 
     def label_rule(self) -> LabelRule:
         if self.pred is not None:
-            return FoundClasses(self.keep_na)
+            return FoundClassRule(self.keep_na)
         if self.is_multiclass:
-            return DeclaredClasses(self._class_names())
-        return (Marks if self.is_multilabel else TwoLabels)(
-            _label(self.pos_label), _label(self.neg_label), self.rest, self.keep_na
-        )
+            return DeclaredClassRule(self._class_names())
+        rule = MultilabelRule if self.is_multilabel else TwoLabels
+        return rule(_label(self.pos_label), _label(self.neg_label), self.rest, self.keep_na)
 
 
 def _label(option: str | None) -> Label | None:
@@ -236,7 +249,7 @@ def as_list(names: str | Sequence[str] | None) -> list[str]:
 
 
 def source_of(paths: Sequence[str], task: Task | None = None) -> Source:
-    """A page gets passed on, so the folders are left out."""
+    """Describes the input for a page. Folders are left out, since a page gets passed on."""
     names = ["standard input" if path == "-" else PurePath(path).name or path for path in paths]
     files = ", ".join(map(format_name, names)) if len(names) <= 3 else f"{len(names):,} files"
     if task is None or len(task.outputs) > 1:

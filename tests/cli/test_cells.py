@@ -45,7 +45,7 @@ def test_the_quick_reader_of_tables_agrees_with_the_reference(reader):
     @given(st.lists(st.tuples(cell, cell), min_size=1, max_size=3), st.sampled_from(",\t |"))
     def check(rows, delimiter):
         block = "".join(delimiter.join(row) + "\n" for row in rows)
-        header = delimited.Header(delimiter, 2, {"y": place(1), "s": place(0)}, 1, 1)
+        header = delimited.Header(delimiter, 2, {"y": place(1), "s": place(0)}, 1)
         if quick := delimited.quick_cells(block, 2, header):
             rest = reader("text").Text(io.StringIO(), "data")
             cells, count = delimited.block_cells(block, 2, header, rest)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import streameval as se
-from tests.cli.conftest import posix_only
+from tests.cli.conftest import parquet_bytes, posix_only
 from tests.streams import close, report_of, updated
 from tests.tasks import NAMES, ROOT, TABLE, TASKS, in_one_process
 
@@ -193,13 +193,19 @@ def test_users_text_stays_text_in_the_terminal(run):
 
 
 def test_without_the_extra_it_says_what_to_install():
-    program = (
-        "import sys; sys.modules['click'] = None; from streameval.__main__ import main; main()"
-    )
+    program = "import sys; sys.modules['msgspec'] = None; import streameval.__main__ as m; m.main()"
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=False
     )
-    assert (done.returncode, 'pip install ".[cli]"' in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert re.search(r'needs .*msgspec.*pip install "\.\[cli\]"', done.stderr)
+
+
+def test_plain_parquet_is_read_without_waiting_for_duckdb(run, need):
+    Path("p.parquet").write_bytes(parquet_bytes(need, {"label": [1, 0], "score": [0.75, 0.25]}))
+    command = [sys.executable, "-X", "importtime", "-m", "streameval", "report", "p.parquet"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert ("pyarrow.parquet" in imports, "duckdb" in imports) == (True, False)
 
 
 @posix_only

@@ -267,9 +267,9 @@ def fingerprints(need, monkeypatch, tmp_path):
             monkeypatch.setattr(sys, "stdin", stream)
             file = need("streameval._files.read.folders").DataFile(name)
             wanted = need("streameval._files.read.names").Wanted(["label"])
-            with sources.open_source(file, wanted, "utf-8", fingerprints=True) as source:
+            with sources.open_file(file, wanted, "utf-8", fingerprints=True) as source:
                 rows = sum(len(cells.rows) for cells in source.batches)
-        return rows, source.digest(), source.is_distinctive()
+        return rows, source.hashed.digests(), source.hashed.is_distinctive()
 
     def fingerprints(content):
         own = of(str(path), content)

@@ -174,6 +174,14 @@ def test_what_is_no_data_is_passed_over(run):
     assert outcome.err == f"Passed over in d, as no data files: {names}.\n"
 
 
+def test_a_monitors_checkpoint_among_the_data_is_passed_over(run):
+    write({"d/a.csv": CSV})
+    assert run("monitor", "--checkpoint", "d/worker-0", stdin=LINES).status == 0
+    outcome = run("report", "d", "--json")
+    assert outcome.values["n"] == 2
+    assert outcome.err == "Passed over in d, as no data files: 'worker-0'.\n"
+
+
 LAYOUTS = {
     "_delta_log/00000000000000000000.json": "is a Delta table",
     ".hoodie/hoodie.properties": "is a Hudi table",

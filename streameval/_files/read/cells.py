@@ -1,4 +1,4 @@
-"""A stretch of a file's rows, as every reader hands it on."""
+"""A batch of a file's rows in Arrow columns, which is what the reader of every format yields."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,15 +13,16 @@ from streameval._files.read.names import unlike_twins
 
 BATCH_CELLS = 1 << 18
 FEWEST_ROWS = 256
-# The first column of a table, whether it is wanted or not. No option can hold this character.
-FIRST = "\0first"
+# A table's first column is always read, under this name, to look for a row of totals. No option
+# can hold the zero character, so the name is free.
+FIRST_COLUMN = "\0first"
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 
 
 class Cells(NamedTuple):
     columns: dict[str, Any]  # Each wanted name that the file has gives an Arrow array.
-    rows: NDArray[np.int64]  # Their numbers, as a spreadsheet or an editor shows them.
-    problems: Sequence[Problem] = ()  # The rows that could not even be split into cells.
+    rows: NDArray[np.int64]  # The rows are numbered as a spreadsheet or an editor shows them.
+    problems: Sequence[Problem] = ()  # These rows could not even be split into cells.
 
     def only(self, is_kept: NDArray[np.bool_]) -> "Cells":
         columns = {name: column.filter(is_kept) for name, column in self.columns.items()}
@@ -38,6 +39,14 @@ def text_column(texts: Sequence[str | None]) -> Any:
 
 def is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_empty(column: Any) -> NDArray[np.bool_]:
+    """Which cells are null, NaN or nothing but spaces."""
+    if not is_text(column):
+        return np.asarray(column.is_null(nan_is_null=True))
+    is_blank = pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+    return np.asarray(is_blank.fill_null(True))
 
 
 def contains(texts: Any, character: str) -> bool:
@@ -59,8 +68,8 @@ def as_text(column: Any) -> Any:
 
 
 def connect(**settings: Any) -> Any:
-    """A DuckDB that downloads nothing. Its memory grows with its threads, so it has just two."""
-    import duckdb  # Most runs need none, and start-up counts.
+    """Opens a DuckDB that downloads nothing. It has two threads, since each one takes memory."""
+    import duckdb  # Most runs need no DuckDB, and start sooner without it.
 
     fixed = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     connection = duckdb.connect(config={"threads": 2, **fixed, **settings})
@@ -77,7 +86,10 @@ def twin_problems(name: str, columns: Sequence[Any], rows: NDArray[np.int64]) ->
 
 
 def without_totals(batches: Iterator[Cells]) -> Iterator[Cells]:
-    """A last row that calls itself a total can hold a valid label and score by chance."""
+    """Makes a last row named "Total" a bad row, since its label and score can be valid by chance.
+
+    The latest batch with rows is held back until it is known to be the last.
+    """
     held = next(batches, None)
     for batch in batches:
         assert held is not None
@@ -85,9 +97,9 @@ def without_totals(batches: Iterator[Cells]) -> Iterator[Cells]:
             held, batch = batch, held
         yield batch
     if held is not None:
-        is_total = pc.match_substring_regex(held.columns[FIRST], _TOTAL).fill_null(False)
+        is_total = pc.match_substring_regex(held.columns[FIRST_COLUMN], _TOTAL).fill_null(False)
         if pc.indices_nonzero(is_total).to_pylist() == [len(held.rows) - 1]:
-            name = held.columns[FIRST][-1].as_py().strip()
+            name = held.columns[FIRST_COLUMN][-1].as_py().strip()
             fault = BadRow(
                 f"it starts with {name!r}, and so seems to sum the others up. Remove it."
             )

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from streameval._files.problems import BadRow, InputError, Problem
-from streameval._files.read.cells import FIRST, Cells, text_column, twin_problems
+from streameval._files.read.cells import FIRST_COLUMN, Cells, is_empty, text_column, twin_problems
 from streameval._files.read.labels import parse_label
 from streameval._files.read.names import Place, Wanted, all_places_of, loosely, stems_of
 from streameval._files.read.nested import picked_column
@@ -30,12 +30,11 @@ class Header(NamedTuple):
     delimiter: str
     width: int
     places: dict[str, Place]
-    row: int  # This is its own number.
-    lines: int  # These are the lines up to its end.
+    row: int  # Titles and blank rows can come before the header.
 
     @property
     def used(self) -> list[int]:
-        """The columns that are read, of which the first is the label's. `Cells` go by these."""
+        """The positions of the columns that are read. A block's columns are named by them."""
         return list(dict.fromkeys(at for place in self.places.values() for at in place.columns))
 
 
@@ -49,9 +48,9 @@ def read_header(text: Text, wanted: Wanted) -> Header:
     head = list(islice(iter(text.line, ""), HEAD_LINES))
     needed = [name for name in wanted.names if name not in wanted.optional]
     stems = [set(map(loosely, stems_of(name))) for name in needed or wanted.names]
-    fit, start, delimiter = _likeliest(head, stems, DELIMITERS)
+    fit, start, delimiter = _likeliest_header(head, stems, DELIMITERS)
     # A title has spaces too, so they part cells only if nothing else does.
-    if fit < len(stems) and (spaced := _likeliest(head, stems, " "))[0] == len(stems):
+    if fit < len(stems) and (spaced := _likeliest_header(head, stems, " "))[0] == len(stems):
         fit, start, delimiter = spaced
     reader = _records(head[start:], delimiter)
     cells: list[str] = next(reader, [])
@@ -64,7 +63,7 @@ def read_header(text: Text, wanted: Wanted) -> Header:
         places = all_places_of(wanted, cells)
     except BadRow as fault:
         raise InputError(Problem(len(above) + 1, fault).told(text.name)) from None
-    header = Header(delimiter, len(cells), places | {FIRST: Place(0)}, len(above) + 1, lines)
+    header = Header(delimiter, len(cells), places | {FIRST_COLUMN: Place(0)}, len(above) + 1)
     if row := _data_among(above, below, header):
         raise InputError(
             f"{text.name}, row {row}: it looks like data, but the header is in row {header.row}. "
@@ -74,8 +73,10 @@ def read_header(text: Text, wanted: Wanted) -> Header:
     return header
 
 
-def _likeliest(head: Sequence[str], stems: list[set[str]], delimiters: str) -> tuple[int, int, str]:
-    """How many wanted columns the best line has, where it starts, and its delimiter."""
+def _likeliest_header(
+    head: Sequence[str], stems: list[set[str]], delimiters: str
+) -> tuple[int, int, str]:
+    """The likeliest header's number of wanted columns, its first line, and its delimiter."""
     best = (-1, 0), 0, ""
     for start in range(len(head)):
         for delimiter in delimiters:
@@ -91,9 +92,8 @@ def _likeliest(head: Sequence[str], stems: list[set[str]], delimiters: str) -> t
 def _lacks_row_names(header: list[str], below: list[list[str]], delimiter: str) -> bool:
     """R's `write.table` starts each row with its own name, which the header has no cell for."""
     rows = [record for record in below if any(record)]
-    if {len(record) for record in rows} != {len(header) + 1} or not any(
-        r[-1].strip() for r in rows
-    ):
+    has_one_more = {len(record) for record in rows} == {len(header) + 1}
+    if not (has_one_more and any(record[-1].strip() for record in rows)):
         return False
     # Decimal commas without quotes would give each row one cell more, too.
     may_be_split = delimiter == "," and all(
@@ -104,14 +104,16 @@ def _lacks_row_names(header: list[str], below: list[list[str]], delimiter: str) 
 
 
 def _data_among(titles: list[list[str]], below: list[list[str]], header: Header) -> int | None:
-    """The number of any title whose label and score could be those of a row below."""
+    """The number of the first row above the header whose label and score look like data."""
     for at, *_ in islice(header.places.values(), 2):
         known = {record[at].strip() for record in below if len(record) == header.width} - {""}
-        titles = [title if _is_like(title, at, known, header.width) else [] for title in titles]
+        titles = [
+            title if _looks_like_data(title, at, known, header.width) else [] for title in titles
+        ]
     return next((row for row, title in enumerate(titles, 1) if title), None)
 
 
-def _is_like(record: list[str], at: int, known: set[str], width: int) -> bool:
+def _looks_like_data(record: list[str], at: int, known: set[str], width: int) -> bool:
     if len(record) != width:
         return False
     return record[at].strip() in known or not isinstance(parse_label(record[at]), str)
@@ -125,19 +127,20 @@ def read_delimited(text: Text, header: Header) -> Iterator[Cells]:
         columns, problems = {}, list(cells.problems)
         for name, place in header.places.items():
             twins = [cells.columns[str(at)] for at in place.columns]
-            columns[name] = picked_column(pc.ascii_ltrim(twins[0], " "), place.path)
+            column = pc.ascii_ltrim(twins[0], " ") if " " in block else twins[0]
+            columns[name] = picked_column(column, place.path)
             problems += twin_problems(name, twins, cells.rows)
         yield Cells(columns, cells.rows, problems)
         row += rows
 
 
 def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[Cells, int]:
-    """Also gives the rows read. If the block ends within a quoted cell, it reads on to its end."""
+    """The cells and the number of rows. A quoted cell is read on past the block's end."""
     taken = io.StringIO(block).readlines()
-    own = len(taken)
+    block_lines = len(taken)
 
     def lines() -> Iterator[str]:
-        yield from taken[:own]
+        yield from taken[:block_lines]
         # A quote that is still open at the end swallows the extra line, and so shows.
         for line in chain(iter(text.line, ""), ["\n"]):
             taken.append(line)
@@ -145,7 +148,7 @@ def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[Cells
 
     reader, records = _records(lines(), header.delimiter), []
     try:
-        while reader.line_num < own:
+        while reader.line_num < block_lines:
             records.append(next(reader))
         if len(taken) != len(records):
             # Some cell spans lines. A stray quote would do that too, and swallow rows.
@@ -190,16 +193,17 @@ def quick_cells(block: str, row: int, header: Header) -> tuple[Cells, int] | Non
         return None
     table = table[:-1]
     columns = {name: table[name].combine_chunks() for name in used}
-    # Only the other reader can tell whether the rest of a row with no wanted cell is blank too.
+    # Only `block_cells` can tell whether the rest of a row with no wanted cell is blank too.
     is_blank = np.ones(len(table), bool)
     for column in columns.values():
-        is_blank &= np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+        is_blank &= is_empty(column)
         if not is_blank.any():
             return Cells(columns, np.arange(row, row + len(table))), len(table)
     return None
 
 
 def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
+    """Passes over blank rows, and makes a problem of each ragged one."""
     problems, width = [], header.width
     # A blank row has a blank label, so most batches need no closer look.
     label = itemgetter(next(iter(header.places.values())).at)
@@ -211,13 +215,13 @@ def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
             if len(record) >= width and not any(map(str.strip, record[width:])):
                 kept.append(at)
             else:
-                problems.append(Problem(rows.item(at), _ragged(record, header)))
+                problems.append(Problem(rows.item(at), _ragged_fault(record, header)))
         records, rows = [records[at] for at in kept], rows[kept]
     columns = {str(at): text_column(list(map(itemgetter(at), records))) for at in header.used}
     return Cells(columns, rows, problems)
 
 
-def _ragged(record: list[str], header: Header) -> BadRow:
+def _ragged_fault(record: list[str], header: Header) -> BadRow:
     remedy = "Complete it, or copy the file again if it is cut off."
     if len(record) > header.width:
         remedy = f"Put quotes round any cell that holds a {header.delimiter!r}."

@@ -48,7 +48,7 @@ class JsonRecords:
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
         self._seen: set[str] = set()
-        self._keys: tuple[str, ...] = ()  # The recent lines have no others.
+        self._keys: tuple[str, ...] = ()  # The latest lines have had only these keys.
         self._places: Callable[[tuple[str, ...]], dict[str, Place]] = lru_cache(64)(self._find)
 
     def _find(self, keys: tuple[str, ...]) -> dict[str, Place]:
@@ -56,13 +56,13 @@ class JsonRecords:
         self._seen.update(places)
         return places
 
-    def own(self, cells: Cells) -> Cells:
-        """Without the optional columns that no record has had so far, not even as a null."""
+    def without_unseen(self, cells: Cells) -> Cells:
+        """Drops the optional columns that no record has had so far, not even as a null."""
         absent = set(self._wanted.optional) - self._seen
         return cells._replace(columns={n: c for n, c in cells.columns.items() if n not in absent})
 
     def cells(self, numbered: Iterable[tuple[int, Any]]) -> Cells:
-        """Of objects, or faults in their place, each with its row's number."""
+        """The reference reader. It takes each row's number with its parsed object or its fault."""
         found, rows, problems = [], [], []
         for row, record in numbered:
             try:
@@ -76,10 +76,7 @@ class JsonRecords:
                 problems.append(Problem(row, fault.with_traceback(None)))
                 continue
             found.append(
-                {
-                    n: picked(record[at][1], p) if p else record[at][1]
-                    for n, (at, p, _) in places.items()
-                }
+                {name: picked(record[at][1], path) for name, (at, path, _) in places.items()}
             )
             rows.append(row)
         columns = {
@@ -89,11 +86,11 @@ class JsonRecords:
         return Cells(columns, np.array(rows, np.int64), problems)
 
     def line_cells(self, lines: Sequence[bytes | BadRow], first_row: int) -> Cells:
-        """As `cells`, of lines. Only a batch that has an unusual one is read line by line."""
+        """The cells of a batch of lines. It is read line by line only if one is unusual."""
         if (cells := self.quick_cells(lines, first_row)) is not None:
             return cells
-        records = (own if isinstance(own, BadRow) else record_of(own) for own in lines)
-        return self.cells(own for own in enumerate(records, first_row) if own[1] is not None)
+        records = (line if isinstance(line, BadRow) else record_of(line) for line in lines)
+        return self.cells(pair for pair in enumerate(records, first_row) if pair[1] is not None)
 
     def quick_cells(self, lines: Sequence[Any], first_row: int) -> Cells | None:
         """As `line_cells`, or None unless each line is a flat object with all that is wanted."""
@@ -134,6 +131,7 @@ class JsonRecords:
 
 
 def _fields_of(keys: tuple[str, ...]) -> dict[str, str]:
+    """Names a record's field for each key, since a key need not be an identifier."""
     return {f"field{at}": key for at, key in enumerate(keys)}
 
 
@@ -144,7 +142,7 @@ def _decoder_of(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
     names = _fields_of(keys)
     fields = [(name, Any, None) for name in names]
     kind = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=True, gc=False)
-    # It keeps each number with a fraction as it was spelled, as `DECODER` does.
+    # The hook keeps each number with a fraction as it was spelled, as `DECODER` does.
     return msgspec.json.Decoder(kind, float_hook=str).decode
 
 
@@ -174,15 +172,15 @@ def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:
     reader, row = JsonRecords(wanted), 1
     for block in text.blocks():
         lines = block.encode().splitlines()
-        yield reader.own(reader.line_cells(lines, row))
+        yield reader.without_unseen(reader.line_cells(lines, row))
         row += len(lines)
 
 
 def read_json_array(text: Text, wanted: Wanted) -> Iterator[Cells]:
-    """A record's number in the array is its row's."""
+    """Each record is a row, and is numbered by its place in the array."""
     reader, numbered = JsonRecords(wanted), enumerate(_ArrayItems(text), 1)
     while batch := list(islice(numbered, batch_rows(16 * len(wanted.names)))):
-        yield reader.own(reader.cells(batch))
+        yield reader.without_unseen(reader.cells(batch))
 
 
 class _ArrayItems:

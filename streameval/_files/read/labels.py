@@ -9,7 +9,7 @@ from typing import Any
 from streameval._files.origin import Origin
 from streameval._files.problems import EMPTY, NESTED, BadRow
 from streameval._files.read.names import loosely
-from streameval._files.read.nested import MARK
+from streameval._files.read.nested import NESTED_MARK
 from streameval._inputs.column import listed, shown
 from streameval._inputs.labels import Label, to_label
 
@@ -17,39 +17,41 @@ MISSING_KEY = "(missing)"
 _NUMBER = re.compile(r"[+-]?[0-9]{1,40}([.,][0-9]{0,40})?([eE][+-]?[0-9]{1,2})?")
 # After a gap, pandas writes 101 as 101.0. A code such as 007, or the version 1.10, is not this.
 WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0+$"
-_PADDED = re.compile(r"0[0-9]+")
+_ZERO_PADDED = re.compile(r"0[0-9]+")
 _TRUTHS = {"true": 1, "false": 0}
-_NO_CODES = "no codes"  # This is among the spellings of a state in which 01 is 1.
-# How R, pandas, databases and spreadsheets write a missing value.
+# A saved state has this among its spellings if it read codes such as 01 as numbers.
+_NO_CODES = "no codes"
+# R, pandas, databases and spreadsheets write a missing value in these ways.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
-# A state's negative label must be a number if its positive one is. This stands for one that is not.
+# If the positive label is a number, a state needs a number for the negative one too. This one
+# stands in for a negative label that is text, or for all the others under --rest.
 _OTHER_NUMBER = -(2**31)
 
 
-def plain(text: str) -> str:
-    """An accent is the same whether or not it is a character of its own."""
+def normalised(text: str) -> str:
+    """Trims the text, and composes its accents, so that both ways to write one are equal."""
     return unicodedata.normalize("NFC", text.strip())
 
 
 def parse_label(text: str, keeps_codes: bool = False) -> Label:
     """`1`, `1.0`, `TRUE` and `true` are one label. With `keeps_codes`, `01` is text."""
-    text = plain(text)
-    if not _NUMBER.fullmatch(text) or (keeps_codes and _PADDED.fullmatch(text)):
+    text = normalised(text)
+    if not _NUMBER.fullmatch(text) or (keeps_codes and _ZERO_PADDED.fullmatch(text)):
         return _TRUTHS.get(text.casefold(), text)
     number = Decimal(text.replace(",", "."))
     return int(number) if number == int(number) else float(number)
 
 
 def read_key(cell: str | None, column: str) -> str:
-    """Keys and ids stay text, so that every format gives the same."""
-    if (key := plain(cell or "")).startswith(MARK):
+    """A slice's key stays text, so that every format gives the same one."""
+    if (key := normalised(cell or "")).startswith(NESTED_MARK):
         raise BadRow(NESTED, column)
     return re.sub(WHOLE_NUMBER, r"\1", key) or MISSING_KEY
 
 
 def read_group(cell: str | None, column: str) -> str:
-    """Rows that lack a group would pass for one very large group."""
-    if not plain(cell or ""):
+    """As `read_key`, but not empty: rows that lack a group would pass for one very large group."""
+    if not normalised(cell or ""):
         raise BadRow(EMPTY, column)
     return read_key(cell, column)
 
@@ -61,14 +63,15 @@ class LabelRule:
 
     def __init__(self, keep_na: bool) -> None:
         self._keep_na = keep_na
-        self.spellings: dict[str, str] = {}  # These are saved with the state.
+        # The words that cells use for 1 and 0, such as "true", are saved with the state.
+        self.spellings: dict[str, str] = {}
 
     def parse(self, cell: object, column: str) -> Label:
-        """The cell's label by itself, which teaches nothing."""
+        """The cell's label, with no regard to other rows. The rule learns nothing from it."""
         label = parse_label(cell, self._keeps_codes) if isinstance(cell, str) else to_label(cell)
         if label is None or label == "":
             raise BadRow(EMPTY, column)
-        if isinstance(label, str) and label.startswith(MARK):
+        if isinstance(label, str) and label.startswith(NESTED_MARK):
             raise BadRow(NESTED, column)
         if label in _MISSING and not self._keep_na:
             reason = (
@@ -96,6 +99,8 @@ class LabelRule:
 
 
 class TwoLabels(LabelRule):
+    """A binary task's rule. Unless it is given, the first other label becomes the negative one."""
+
     def __init__(
         self, pos_label: Label | None, neg_label: Label | None, rest: bool, keep_na: bool
     ) -> None:
@@ -148,28 +153,30 @@ class TwoLabels(LabelRule):
         return self._is_declared and not (is_told or is_known)
 
 
-class Marks(TwoLabels):
-    """The cells of a multilabel task, which the accumulator takes as 1 and 0."""
+class MultilabelRule(TwoLabels):
+    """A multilabel task's rule: two labels for all columns, which become 1 and 0."""
 
     def read(self, cell: object, column: str) -> Label:
         return int(super().read(cell, column) == self.positive)
 
     def resume(self, accumulator: Any, origin: Origin | None) -> None:
-        """A state does not know how its negative label was spelled."""
+        """Learns nothing, since a state does not know how its negative label was spelled."""
 
 
-class DeclaredClasses(LabelRule):
+class DeclaredClassRule(LabelRule):
+    """The rule for a score per class. A label names a class exactly, or else just one loosely."""
+
     def __init__(self, classes: Sequence[Label]) -> None:
         super().__init__(keep_na=True)
         self._classes = {parse_label(str(name), keeps_codes=True): name for name in classes}
         self._loose: dict[str, list[Label]] = {}
         for name in classes:
-            self._loose.setdefault(_loosely(name), []).append(name)
+            self._loose.setdefault(_loose_label(name), []).append(name)
 
     def read(self, cell: object, column: str) -> Label:
         if (label := self.parse(cell, column)) in self._classes:
             return self._classes[label]
-        if len(alike := self._loose.get(_loosely(label), [])) == 1:
+        if len(alike := self._loose.get(_loose_label(label), [])) == 1:
             return alike[0]
         reason = (
             f"it is none of the classes {listed(list(self._classes.values()))}. Correct it, or "
@@ -178,16 +185,17 @@ class DeclaredClasses(LabelRule):
         raise BadRow(reason, column, cell)
 
 
-def _loosely(label: Label) -> str:
+def _loose_label(label: Label) -> str:
     number = parse_label(str(label))
     return loosely(number) if isinstance(number, str) else str(number)
 
 
-class FoundClasses(LabelRule):
-    """The classes are numbers until one is text. Then all are text, the earlier ones too.
+class FoundClassRule(LabelRule):
+    """The rule for predicted labels, whose classes are found in the rows.
 
-    As text, 1 is `true` if any cell has that word, and 0 is `false` likewise. So no order of the
-    rows or shards changes a name.
+    The classes are numbers until one is text. Then all are text, the earlier ones too. As text,
+    1 is `true` if any cell has that word, and 0 is `false` likewise. So no order of the rows or
+    shards changes a name.
     """
 
     def __init__(self, keep_na: bool) -> None:
@@ -206,9 +214,10 @@ class FoundClasses(LabelRule):
         if not self._are_text:
             reason = "it looks like a score, not a class. For scores, use --score."
             raise BadRow(reason, column, cell)
-        return plain(str(cell))
+        return normalised(str(cell))
 
     def _learn(self, name: Any) -> Any:
+        """Notes a spelling of 1 or 0. It gives the name back, and so can serve as a renaming."""
         if name in _TRUTHS:
             self.spellings.setdefault(str(_TRUTHS[name]), name)
         return name
@@ -243,14 +252,14 @@ class FoundClasses(LabelRule):
 
 
 def _lost_codes(accumulator: Any, origin: Origin) -> bool:
-    """A state that does not name its columns may have taken a code such as 01 for a number."""
+    """Whether a state may have read codes such as 01 as numbers, as any without columns may."""
     has_numbers = type(accumulator._known().least_class) is int
     return _NO_CODES in origin.spellings or (has_numbers and not origin.columns)
 
 
 def spell_alike(states: Iterable[tuple[Any, Origin]]) -> dict[str, str]:
     """Renames the classes that states have found, as if all their rows had been read together."""
-    rule, names = FoundClasses(keep_na=True), set[str]()
+    rule, names = FoundClassRule(keep_na=True), set[str]()
 
     def noted(name: str) -> Any:
         names.add(name)
@@ -267,10 +276,15 @@ def spell_alike(states: Iterable[tuple[Any, Origin]]) -> dict[str, str]:
             rule._learn(word)
         if isinstance(part._known().least_class, str):
             part._rename_classes(noted)
-    codes = {name.lstrip("0") or "0": name for name in sorted(names) if _PADDED.fullmatch(name)}
+    if not names:  # Every class is a number, and stays one.
+        are_lost = any(_lost_codes(*state) for state in found)
+        return rule.spellings | ({_NO_CODES: ""} if are_lost else {})
+    # Where one state has the code 01, another that read it as the number 1 gets the code back.
+    codes = {
+        name.lstrip("0") or "0": name for name in sorted(names) if _ZERO_PADDED.fullmatch(name)
+    }
     codes = {number: code for number, code in codes.items() if number not in names}
-    for part, origin in found if names else ():
+    for part, origin in found:
         own = codes if _lost_codes(part, origin) else {}
         part._rename_classes(lambda name, own=own: own.get(str(name)) or rule._as_text(name))
-    are_lost = not names and any(_lost_codes(*state) for state in found)
-    return rule.spellings | ({_NO_CODES: ""} if are_lost else {})
+    return rule.spellings

@@ -13,15 +13,15 @@ class Wanted(NamedTuple):
 
     names: Sequence[str]
     optional: Collection[str] = ()  # A file may lack these, as when its folder's name has them.
-    options: Mapping[str, str] = {}  # This has the option that names each, for messages.
+    options: Mapping[str, str] = {}  # Messages tell the user which option named a column.
 
 
 class Place(NamedTuple):
     """Where a wanted name is in a record."""
 
     at: int
-    path: str = ""  # This leads on inside the cell, as in `.score` or `[1]`.
-    twins: tuple[int, ...] = ()  # These have the same name, and so must have the same cells.
+    path: str = ""  # A path such as `.score` or `[1]` leads to a value inside the cell.
+    twins: tuple[int, ...] = ()  # Further columns of the same name must have the same cells.
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -29,17 +29,18 @@ class Place(NamedTuple):
 
 
 def loosely(name: str) -> str:
+    """The name with no regard to case, or to spaces, underscores and hyphens."""
     return re.sub(r"[\s_-]+", " ", name.casefold()).strip()
 
 
 def stems_of(name: str) -> list[str]:
-    """The names of the columns that could hold it, from the whole name down."""
+    """The columns that could hold a value: for `a.b[1]`, they are `a.b[1]`, `a.b` and `a`."""
     steps = list(re.finditer(r"(?<=.)[.\[]", name))
     return [name, *(name[: step.start()] for step in reversed(steps))]
 
 
 def places_of(names: Sequence[str], present: Sequence[str]) -> dict[str, Place]:
-    """Of those that are there. The whole name comes first, and so does the exact spelling."""
+    """Finds the names that are present. A longer stem wins, and then the exact spelling."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for at, name in enumerate(present):
@@ -58,6 +59,7 @@ def places_of(names: Sequence[str], present: Sequence[str]) -> dict[str, Place]:
 
 
 def all_places_of(wanted: Wanted, present: Sequence[str]) -> dict[str, Place]:
+    """As `places_of`, but only optional names may be missing."""
     found = places_of(wanted.names, present)
     if missing := [name for name in wanted.names if not (name in found or name in wanted.optional)]:
         options = " and ".join(dict.fromkeys(wanted.options.get(n, "its option") for n in missing))
@@ -69,6 +71,6 @@ def all_places_of(wanted: Wanted, present: Sequence[str]) -> dict[str, Place]:
 
 
 def unlike_twins(name: str, *, skippable: bool = False) -> BadRow:
-    """A database's join leaves equal twins, which are one column. These are not."""
+    """Columns of one name are allowed only if they are equal, as a database's join leaves them."""
     reason = "several columns have that name, and their cells differ. Rename all but one."
     return BadRow(reason, name, skippable=skippable)

@@ -24,15 +24,15 @@ from streameval._files.read.names import Place, places_of
 DECODER = json.JSONDecoder(
     object_pairs_hook=tuple, parse_float=str, parse_int=str, parse_constant=str
 )
-# This starts a cell that was a list or an object, so that it can never pass for a label.
-MARK = "\0"
+# A cell that was a list or an object starts with this, so that it can never pass for a label.
+NESTED_MARK = "\0"
 _INDEX = re.compile(r"\[(\d{1,9})\]")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 
 
 def parsed(text: str) -> Any:
     """A list or an object, as JSON, NumPy or Python writes it. Anything else gives None."""
-    text = _NUMPY_SCALAR.sub(r"\1", text.removeprefix(MARK).strip())
+    text = _NUMPY_SCALAR.sub(r"\1", text.removeprefix(NESTED_MARK).strip())
     if not text.startswith(("[", "{")):
         return None
     with suppress(ValueError, RecursionError):
@@ -50,22 +50,26 @@ def cell_of(value: Any) -> str | None:
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if value is None:
         return None
-    return json.dumps(value) if type(value) in (bool, int) else MARK + json.dumps(_as_json(value))
+    return (
+        json.dumps(value)
+        if type(value) in (bool, int)
+        else NESTED_MARK + json.dumps(_as_json(value))
+    )
 
 
-def _as_json(value: Any, levels: int = 1) -> Any:
-    """A cell is only ever read one level deep."""
+def _as_json(value: Any, is_inner: bool = False) -> Any:
+    """Empties the inner lists and objects, since a cell is only ever read one level deep."""
     if type(value) not in (list, tuple):
         return value
-    if not levels:
+    if is_inner:
         return []
     if type(value) is list:
-        return [_as_json(item, 0) for item in value]
-    return {key: _as_json(item, 0) for key, item in value}
+        return [_as_json(item, is_inner=True) for item in value]
+    return {key: _as_json(item, is_inner=True) for key, item in value}
 
 
 @lru_cache(256)
-def _step(path: str, keys: tuple[str, ...]) -> Place | None:
+def _first_step(path: str, keys: tuple[str, ...]) -> Place | None:
     """The field of an object that the path leads to. `[1]` can name a key too."""
     index = _INDEX.match(path)
     name = index[1] + path[index.end() :] if index else path.removeprefix(".")
@@ -77,7 +81,7 @@ def picked(value: Any, path: str) -> Any:
     """The value at that path, or None if there is none."""
     while path and value is not None:
         value = parsed(value) if type(value) is str else value
-        if type(value) is tuple and (place := _step(path, tuple([key for key, _ in value]))):
+        if type(value) is tuple and (place := _first_step(path, tuple([key for key, _ in value]))):
             value, path = value[place.at][1], place.path
         elif type(value) is list and (index := _INDEX.match(path)) and int(index[1]) < len(value):
             value, path = value[int(index[1])], path[index.end() :]
@@ -90,7 +94,7 @@ def picked_column(column: Any, path: str) -> Any:
     """`picked` for each cell. Parquet's records and lists keep their values' types."""
     if not path:
         return column
-    if pa.types.is_struct(column.type) and (place := _step(path, tuple(column.type.names))):
+    if pa.types.is_struct(column.type) and (place := _first_step(path, tuple(column.type.names))):
         return picked_column(pc.struct_field(column, [place.at]), place.path)
     if _is_list(column) and (index := _INDEX.match(path)):
         lengths = _lengths(column)
@@ -103,6 +107,8 @@ def classes_in(column: Any) -> Sequence[str]:
     """The classes that the first filled cell has scores for, or none if it is a single value."""
     if pa.types.is_struct(column.type):
         return list(column.type.names)
+    if pa.types.is_primitive(column.type):  # Writing a float as text would import DuckDB.
+        return ()
     filled = column.drop_null()
     if is_text(filled):
         filled = filled.filter(pc.not_equal(filled, ""))
@@ -116,12 +122,14 @@ def classes_in(column: Any) -> Sequence[str]:
 
 
 def entries_of(column: Any, classes: Sequence[str]) -> tuple[Any, NDArray[np.bool_]]:
-    """Which cells have just one entry for each class, and all those cells' entries in a row."""
+    """The entries of the cells that have one for each class, end to end, and those cells' mask."""
     count = len(classes)
     if _is_list(column):
         fits = _lengths(column) == count
         return column.filter(fits).flatten(), fits
-    if pa.types.is_struct(column.type) and (order := _order(tuple(column.type.names), *classes)):
+    if pa.types.is_struct(column.type) and (
+        order := _class_order(tuple(column.type.names), *classes)
+    ):
         fields = [pc.struct_field(column, [at]) for at in order]
         if len({field.type for field in fields}) == 1:
             by_row = np.arange(count * len(column)).reshape(count, -1).T.reshape(-1)
@@ -131,7 +139,7 @@ def entries_of(column: Any, classes: Sequence[str]) -> tuple[Any, NDArray[np.boo
     for value in _values(column):
         value = parsed(value) if type(value) is str else value
         if type(value) is tuple:
-            order = _order(tuple([key for key, _ in value]), *classes)
+            order = _class_order(tuple([key for key, _ in value]), *classes)
             value = [value[at][1] for at in order]
         are_whole.append(type(value) is list and len(value) == count)
         entries += value if are_whole[-1] else ()
@@ -139,8 +147,8 @@ def entries_of(column: Any, classes: Sequence[str]) -> tuple[Any, NDArray[np.boo
 
 
 @lru_cache(256)
-def _order(keys: tuple[str, ...], *classes: str) -> list[int]:
-    """Where an object has each class, or nothing unless it has just those."""
+def _class_order(keys: tuple[str, ...], *classes: str) -> list[int]:
+    """The position of each class among the keys, or an empty list if they are not the classes."""
     with suppress(BadRow):
         places = [own.at for own in places_of(classes, keys).values() if not own.path]
         if len(places) == len(keys) == len(classes):

@@ -17,13 +17,18 @@ _MAYBE_THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
 class NumberReader:
+    """Reads one file's numbers, and learns its decimal `mark` unless that is given."""
+
     def __init__(self, mark: str | None, delimiter: str | None) -> None:
-        """JSON has no delimiter. Its own numbers have a point, so its text may have either mark."""
+        """Only a table has a delimiter. JSON can have both marks, with commas in quotes."""
         self.mark, self._usual_mark = mark, "," if delimiter == ";" else "."
         self._takes_both, self._has_commas = delimiter is None and mark is None, False
 
     def settle_mark(self, columns: Mapping[str, Any]) -> tuple[int, BadRow] | None:
-        """By the first numbers that have one. Gives the position of any that leaves it in doubt."""
+        """Learns the mark from the first batch that has one.
+
+        Gives the position and the fault of a number such as `1,234`, if that leaves it in doubt.
+        """
         if self.mark is not None or self._takes_both:
             return None
         certain, doubtful = {".": 0, ",": 0}, {}
@@ -50,7 +55,7 @@ class NumberReader:
         return None
 
     def read(self, column: Any) -> NDArray[Any]:
-        """NaN where a cell is no number."""
+        """The cells as floats, with NaN where a cell is no number."""
         if pa.types.is_temporal(column.type):
             column = as_text(column)
         if not is_text(column):
@@ -63,11 +68,7 @@ class NumberReader:
             try:
                 column = column.cast("f8")
             except pa.ArrowInvalid:
-                column = pc.replace_substring(pc.utf8_trim_whitespace(column), "−", "-")  # noqa: RUF001
-                column = pc.replace_substring_regex(column, r"[\s\x{a0}]*%$", "e-2")
-                column = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None).cast(
-                    "f8"
-                )
+                column = _as_plain_numbers(column).cast("f8")
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
     def _with_points(self, column: Any) -> Any:
@@ -76,3 +77,10 @@ class NumberReader:
         has_comma = pc.match_substring_regex(column, _WITH_MARK.format(","))
         self._has_commas |= bool(pc.any(pc.and_not(has_comma, is_doubtful)).as_py())
         return pc.replace_substring(column, ",", ".") if self._has_commas else column
+
+
+def _as_plain_numbers(texts: Any) -> Any:
+    """Rewrites padding, typeset minus signs and percentages. What is no number becomes null."""
+    texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "\N{MINUS SIGN}", "-")
+    texts = pc.replace_substring_regex(texts, r"[\s\x{a0}]*%$", "e-2")
+    return pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)

@@ -25,7 +25,7 @@ _CELLS_PER_LIST = 64
 
 
 def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[Cells], int]:
-    """Also gives the number of rows."""
+    """The file's batches, and its number of rows."""
     file = parquet.ParquetFile(
         stream, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
     )
@@ -46,9 +46,8 @@ def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[
                 for name, place in places.items():
                     spellings = {schema.names[at] for at in place.columns}
                     found = zip(batch.schema.names, batch.columns, strict=True)
-                    twins = [
-                        _plain(picked_column(c, place.path)) for n, c in found if n in spellings
-                    ]
+                    named = [column for spelling, column in found if spelling in spellings]
+                    twins = [_plain(picked_column(column, place.path)) for column in named]
                     columns[name] = twins[0]
                     problems += twin_problems(name, twins, rows)
                 yield Cells(columns, rows, problems)

@@ -16,8 +16,8 @@ LONGEST_LINE = 1 << 24
 BLOCK = 1 << 21
 
 
-def damage() -> tuple[type[Exception], ...]:
-    """What a damaged file raises. Such an `OSError` has no `errno`."""
+def damage_errors() -> tuple[type[Exception], ...]:
+    """What reading a damaged file raises. Unlike the system's, its `OSError` has no `errno`."""
     of_xz = getattr(sys.modules.get("lzma"), "LZMAError", EOFError)
     return EOFError, OSError, zlib.error, pa.ArrowException, of_xz
 
@@ -31,10 +31,10 @@ def decompressed(stream: Any) -> Any:
         import lzma  # Some builds of Python lack it.
 
         file: Any = lzma.LZMAFile(stream)  # noqa: SIM115
-        # Otherwise it takes a damaged later stream for the end, and says nothing.
+        # By default, lzma silently takes a damaged later stream for the end of the file.
         file._buffer.raw._trailing_error = ()
         return file
-    # The standard library's bz2 has that fault too.
+    # The standard library's bz2 ends silently too, and so Arrow reads that format.
     if re.match(rb"BZh[1-9](1AY&SY|\x17)", start):
         return io.BufferedReader(pa.CompressedInputStream(stream, "bz2"))
     if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", start):
@@ -43,7 +43,7 @@ def decompressed(stream: Any) -> Any:
 
 
 class Text:
-    """Every line ends in a plain line feed here, but perhaps the last."""
+    """Text that can be put back once read. Each line but the last ends in a line feed."""
 
     def __init__(self, stream: TextIO, name: str) -> None:
         self.name, self._stream = name, stream

@@ -21,7 +21,7 @@ from streameval._inputs.zones import MICROSECOND, from_wall, zone_named
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DAY_OF_1970 = {"d": 0, "spreadsheet": 25_569}
 UNITS = [*_NANOSECONDS, *_DAY_OF_1970]
-_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _EPOCH = datetime(1970, 1, 1)
 _YEAR_1900, _YEAR_1990, _YEAR_2101, _YEAR_2201 = (
     (datetime(year, 1, 1) - _EPOCH) // MICROSECOND for year in (1900, 1990, 2101, 2201)
@@ -36,7 +36,7 @@ _MAY_BE_ISO = r"^\d{4}-?(\d\d-?\d\d|[Ww])"
 _MISREAD = re.compile(r"[T ]\d\d(:?\d\d)?[.,]|[AP]M")
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/. ] *)\d\d?([-/. ] *)\d{4}")
 
-# Numbers in these ranges pass for epoch seconds, but can be dates in this unit or format.
+# A number in each range passes for epoch seconds, but can be a date in that unit or format.
 _LOOK_ALIKES = {
     "%Y": (1900, 2100),
     "%Y%m": (190_001, 210_012),
@@ -50,7 +50,7 @@ _LOOK_ALIKES = {
     "d": (10_957, 32_873),  # These are the years 2000 to 2059.
     "spreadsheet": (32_874, 73_051),  # These are the years 1990 to 2099.
 }
-_SAMPLE = 300
+_SAMPLE_ROWS = 300
 _MOST_DECIMALS = 9  # A longer fraction could overflow 64 bits as nanoseconds.
 
 
@@ -61,8 +61,9 @@ class TimeReader:
         self._name, self._unit, self._form = name, unit, form
         self._zone = zone_named(zone or "UTC")
         self.is_day_first: bool | None = None
+        # Messages quote the cell that told the day from the month, or the first one in doubt.
         self._settled_by = self._in_doubt = ""
-        self.resumed_at: int | None = None  # The latest time of a stream that is being resumed.
+        self.resumed_at: int | None = None  # A stream that is being resumed had got this far.
         self.start_file()
 
     def start_file(self) -> None:
@@ -71,9 +72,9 @@ class TimeReader:
         self._has_dates = False
 
     def read(self, column: Any) -> tuple[Times, Times | None]:
-        """Microseconds since the epoch, or `NO_TIME`.
+        """Each cell in microseconds since the epoch, or `NO_TIME`, and usually None.
 
-        While day and month are in doubt, these have the day first, and the second the month.
+        While day and month are in doubt, it gives both readings: day first, and month first.
         """
         if self._judges_numbers and not pa.types.is_temporal(column.type):
             self._judge_numbers(column)
@@ -107,7 +108,7 @@ class TimeReader:
             return times
         with suppress(pa.ArrowInvalid):
             if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-                return self._typed(column)
+                return self._read_temporal(column)
             if self._form is not None:
                 return None
             if not pa.types.is_integer(column.type):
@@ -120,10 +121,10 @@ class TimeReader:
             has_zone = re.search(r":\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$", column[0].as_py())
             kind = pa.timestamp("us", "UTC" if has_zone else None)
             column[:1].cast(kind)  # Arrow is slow to refuse a whole column.
-            return self._typed(column.cast(kind))
+            return self._read_temporal(column.cast(kind))
         return None
 
-    def _typed(self, column: Any) -> Times | None:
+    def _read_temporal(self, column: Any) -> Times | None:
         column = column if pa.types.is_timestamp(column.type) else column.cast("timestamp[ms]")
         times = _scaled(np.asarray(column.cast("i8")), column.type.unit, LATEST)
         if times is None or column.type.tz is not None or self._zone is UTC:
@@ -153,7 +154,7 @@ class TimeReader:
         times, has_zone = np.full(len(texts), NO_TIME), np.zeros(len(texts), bool)
         is_number = _matches(texts, f"^{_NUMBER.pattern}$")
         is_iso = _matches(texts, _MAY_BE_ISO) & ~is_number
-        for is_so, read in ((is_number, self._number), (is_iso, _iso)):
+        for is_so, read in ((is_number, self._read_number), (is_iso, _read_iso)):
             if is_so.any():
                 found = map(read, texts.filter(is_so).to_pylist())
                 times[is_so], has_zone[is_so] = zip(*found, strict=True)
@@ -163,33 +164,43 @@ class TimeReader:
                 whole[is_other] = part
         return readings
 
-    def _number(self, text: str) -> tuple[int, bool]:
+    def _read_number(self, text: str) -> tuple[int, bool]:
+        """The time that a number stands for, and whether it has a zone, as epoch numbers do."""
         number = Decimal(text)
         if self._unit is not None:
             return _in_unit(number, self._unit), self._unit in _NANOSECONDS
-        if digits := _compact(number):
-            return _iso(f"{digits[:8]}T{digits[8:] or '00'}")
+        if digits := _compact_date(number):
+            return _read_iso(f"{digits[:8]}T{digits[8:] or '00'}")
         # Among dates, the likes of 20261305 and 0 are faults, and no seconds.
         is_stray = self._has_dates and number < 10**9
         micros = _in_unit(number, "s")
         return NO_TIME if is_stray or micros >= _YEAR_2201 else micros, True
 
     def _instants(self, times: Times, has_zone: Any) -> Times:
+        """Takes the times that have no zone to be in the one of `--timezone`."""
         is_wall, times = ~has_zone & (times != NO_TIME), times.copy()
         times[is_wall] = from_wall(times[is_wall], self._zone)
         return _in_range(times)
 
     def _judge_numbers(self, column: Any) -> None:
         """Refuses numbers that would put every row in 1970 or in the 2030s."""
-        texts = pc.utf8_trim_whitespace(as_text(column.drop_null()[:: len(column) // _SAMPLE + 1]))
+        texts = pc.utf8_trim_whitespace(
+            as_text(column.drop_null()[:: len(column) // _SAMPLE_ROWS + 1])
+        )
         is_number = _matches(texts, f"^{_NUMBER.pattern}$")
         cells = [
-            cell for cell in texts.filter(is_number).to_pylist() if not _compact(Decimal(cell))
+            cell for cell in texts.filter(is_number).to_pylist() if not _compact_date(Decimal(cell))
         ]
         dates = is_number.sum() - len(cells)
         dates += (np.maximum(*self._readings(texts.filter(~is_number))[:2]) != NO_TIME).sum()
         half = (dates + len(cells)) / 2
-        self._judges_numbers, self._has_dates = not half, dates >= half > 0
+        if not half:  # The sample has no times at all, so the next batch is judged instead.
+            return
+        self._judges_numbers, self._has_dates = False, dates >= half
+        self._refuse_look_alikes(cells, half)
+
+    def _refuse_look_alikes(self, cells: list[str], half: float) -> None:
+        """Raises if some unit or format reads more than `half` of the cells as likely dates."""
         fitting: dict[str, dict[str, int]] = {}
         for meaning, (low, high) in _LOOK_ALIKES.items():
             if len(own := [cell for cell in cells if low <= float(cell) <= high]) > half:
@@ -197,26 +208,26 @@ class TimeReader:
                 likely = [(cell, time) for cell, time in found if _YEAR_1900 <= time < _YEAR_2101]
                 if len(likely) > half:
                     fitting[meaning] = dict(likely)
-        if fitting:
-            example = min(next(iter(fitting.values())))
-            times = {meaning: own[example] for meaning, own in fitting.items() if example in own}
-            times["s"], resumed_at = _in_unit(Decimal(example), "s"), self.resumed_at
-            # A stream that has counted in seconds so far must not be refused for where it resumes.
-            if (
-                resumed_at is not None
-                and min(times, key=lambda m: abs(times[m] - resumed_at)) == "s"
-            ):
-                return
-            remedies = [
-                f"--time-{'unit' if meaning in UNITS else 'format'} {meaning} for {_shown(time)}"
-                for meaning, time in times.items()
-            ]
-            raise InputError(
-                f"column {shown(self._name)} has numbers such as {example}, which look more like "
-                f"dates than epoch seconds. Pass {', or '.join(remedies)}."
-            )
+        if not fitting:
+            return
+        example = min(next(iter(fitting.values())))
+        times = {meaning: own[example] for meaning, own in fitting.items() if example in own}
+        times["s"] = _in_unit(Decimal(example), "s")
+        # A stream that has counted in seconds so far must not be refused for where it resumes.
+        resumed_at = self.resumed_at
+        if resumed_at is not None and min(times, key=lambda m: abs(times[m] - resumed_at)) == "s":
+            return
+        remedies = [
+            f"--time-{'unit' if meaning in UNITS else 'format'} {meaning} for {_date_text(time)}"
+            for meaning, time in times.items()
+        ]
+        raise InputError(
+            f"column {shown(self._name)} has numbers such as {example}, which look more like "
+            f"dates than epoch seconds. Pass {', or '.join(remedies)}."
+        )
 
     def doubt(self) -> InputError:
+        """The error for a stream in which no cell has told the day from the month."""
         cell = self._in_doubt
         day_first, month_first = _both_formats(cell)
         return InputError(
@@ -251,9 +262,9 @@ class TimeReader:
         return BadRow(reason, self._name, cell, skippable=skippable)
 
     def _why_no_number(self, number: Decimal) -> str:
-        for unit, noun in _NAMES.items():
+        for unit, noun in _UNIT_NAMES.items():
             if _YEAR_1990 <= _in_unit(number, unit) < _YEAR_2101:
-                meant = _NAMES.get(self._unit or "s", "days")
+                meant = _UNIT_NAMES.get(self._unit or "s", "days")
                 return f"times are epoch {meant}, not {noun}. Pass --time-unit {unit}."
         if self._unit is not None:
             return f"it is out of range for --time-unit {self._unit}. Correct either."
@@ -272,6 +283,7 @@ def _in_range(times: Times) -> Times:
 
 
 def _scaled(numbers: Times, unit: str, latest: int) -> Times | None:
+    """Epoch numbers in microseconds, or None if any is out of range."""
     ends = (end.item() * _NANOSECONDS[unit] // 1000 for end in (numbers.min(), numbers.max()))
     if not all(EARLIEST <= end <= latest for end in ends):
         return None
@@ -288,14 +300,14 @@ def _in_unit(number: Decimal, unit: str) -> int:
     return micros if EARLIEST <= micros <= LATEST else NO_TIME
 
 
-def _compact(number: Decimal) -> str:
-    """Its digits, if they have the shape of 20260305, with or without a time of day."""
+def _compact_date(number: Decimal) -> str:
+    """The number's digits, if they have the shape of 20260305, with or without a time of day."""
     digits = str(whole := int(number))
     return digits if _COMPACT.fullmatch(digits) and whole == number else ""
 
 
-def _iso(text: str) -> tuple[int, bool]:
-    """Also tells whether it has a zone."""
+def _read_iso(text: str) -> tuple[int, bool]:
+    """The time in ISO 8601 text, and whether it names a zone."""
     text = text.upper()
     try:
         time = datetime.fromisoformat("" if _MISREAD.search(text) else text)
@@ -310,12 +322,12 @@ def _read_as(meaning: str, cells: list[str]) -> Times:
     return TimeReader("", unit, form, None).read(text_column(cells))[0]
 
 
-def _shown(micros: int) -> str:
+def _date_text(micros: int) -> str:
     return (_EPOCH + micros * MICROSECOND).isoformat(" ", "seconds").removesuffix(" 00:00:00")
 
 
 def _both_formats(cell: str) -> list[str]:
-    """Those of a cell such as 3/4/2026 2:30 PM."""
+    """The day-first and the month-first format of a cell such as 3/4/2026 2:30 PM."""
     hour = "%I" if re.search("(?i)[AP]M", cell) else "%H"
     codes = {
         r"^[A-Za-z]{3}\b": "%a",

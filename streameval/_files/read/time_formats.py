@@ -45,10 +45,11 @@ class Readings(NamedTuple):
 
     day_first: Times
     month_first: Times
-    has_zone: NDArray[np.bool_]  # The others are wall times.
+    has_zone: NDArray[np.bool_]  # A time without a zone is what the local clocks showed.
 
 
 def read_format(form: str) -> str:
+    """Checks the value of `--time-format`."""
     codes = re.findall("%(.?)", form.replace("%%", ""), re.DOTALL)
     if odd := [code for code in codes if code not in tuple(_CODE_ORDER)]:
         known = " ".join(f"%{code}" for code in _CODE_ORDER)
@@ -75,7 +76,10 @@ def read_in_format(texts: Any, form: str) -> Readings:
 
 
 def read_usual_forms(texts: Any) -> Readings:
-    texts = pc.replace_substring(pc.utf8_upper(texts), "\u202f", " ")  # Many put this before PM.
+    """Reads the likes of `3/4/2026 2:30 PM` and `Thu, 05 Mar 2026 14:30:00 +0100`."""
+    texts = pc.replace_substring(
+        pc.utf8_upper(texts), "\u202f", " "
+    )  # This space often precedes PM.
     parts = pc.extract_regex(texts, _PARTS).flatten()
     date, clock, zone, year = (part.fill_null("") for part in parts)
     dates = pc.binary_join_element_wise(date, year, text_column([""])[0]).dictionary_encode()
@@ -91,7 +95,7 @@ def read_usual_forms(texts: Any) -> Readings:
     def times(order: str) -> Times:
         days = _parsed(plain, [order, *_DATES])[np.asarray(dates.indices)]
         is_read = (days != NO_TIME) & (of_day != NO_TIME) & (shifts != NO_TIME)
-        # Without a date, DuckDB gives the first day of 1900.
+        # DuckDB puts the clock and the offset, which have no date, on the first day of 1900.
         return np.where(is_read, days + of_day + shifts - 2 * _YEAR_1900, NO_TIME)
 
     return Readings(times("%d %m %Y"), times("%m %d %Y"), np.asarray(pc.binary_length(zone)) > 0)
@@ -101,12 +105,12 @@ def _parsed(texts: Any, forms: Sequence[str]) -> Times:
     if any("%f" in form for form in forms):  # DuckDB takes six digits at the most.
         texts = pc.replace_substring_regex(texts, r"([.,]\d{6})\d{1,3}", r"\1")
     # Whatever the format, DuckDB would read words such as 'epoch'.
-    query = "SELECT epoch_us(try_strptime(cell, $forms)) FROM cells"
     texts = pc.if_else(pc.match_substring_regex(texts, r"\d"), texts, None)
+    query = "SELECT epoch_us(try_strptime(cell, $forms)) FROM cells"
     connection = _connection().register("cells", pa.table({"cell": texts}))
     found = connection.sql(query, params={"forms": list(dict.fromkeys(forms))}).to_arrow_table()
     times = np.asarray(found.column(0).fill_null(NO_TIME))
-    # Its %Y takes the 24 of 3/1/24 for the year 24.
+    # DuckDB's %Y takes the 24 of 3/1/24 for the year 24.
     return np.where((times >= _YEAR_1000) & (times <= LATEST), times, NO_TIME)
 
 
