@@ -1,14 +1,18 @@
-"""The package as a whole: its public names, its layers and what it imports."""
+"""The package as a whole: its public names, its layers, what it imports and what tests patch."""
 
 import ast
 import inspect
 import re
 import sys
+from functools import cache
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 import streameval as se
+from tests.conftest import TINY_LIMITS
 from tests.processes import run_python
 
 PACKAGE = Path(se.__file__).parent
@@ -37,6 +41,7 @@ EXTRAS = {
     "torch": ["torch"],
     "_device": ["torch"],
     "lightning": ["lightning", "torch"],
+    "_repeats": ["lightning", "torch"],
     "dask": ["dask"],
     "spark": ["pyspark", "pyarrow"],
     "_files": ["duckdb", "msgspec", "pyarrow", "rich"],
@@ -83,9 +88,19 @@ def test_the_public_names():
     ]
 
 
+@cache
+def tree_of(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
+@cache
+def nodes_of(path):
+    return list(ast.walk(tree_of(path)))
+
+
 def imports_of(path):
     """Every module that the file names, also inside functions and for type checkers only."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in nodes_of(path):
         if isinstance(node, ast.ImportFrom):
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
         elif isinstance(node, ast.Import):
@@ -105,8 +120,7 @@ def test_imports_point_down_the_layers_and_only_the_outer_ones_need_an_extra():
 
 def test_the_command_line_uses_no_private_attribute():
     for path in (PACKAGE / "_cli").rglob("*.py"):
-        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        names = {node.attr for node in nodes_of(path) if isinstance(node, ast.Attribute)}
         assert {name for name in names if re.match("_[^_]", name)} <= {"_replace"}, path
 
 
@@ -116,6 +130,60 @@ def test_no_files_import_each_other():
         for path in PACKAGE.rglob("*.py")
     }
     assert set(graph) <= set(TopologicalSorter(graph).static_order())  # It raises on a cycle.
+
+
+def copies_in(node):
+    """The names whose values the code takes once and for all, so that a later patch is missed."""
+    if isinstance(node, ast.ImportFrom):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+        yield node.id if isinstance(node, ast.Name) else node.attr
+    children = ast.iter_child_nodes(node)
+    if isinstance(node, ast.FunctionDef | ast.Lambda):
+        # A function's body runs at each call, unless its results are cached.
+        decorators = getattr(node, "decorator_list", [])
+        if not any(re.search(r"cache\b", ast.unparse(decorator)) for decorator in decorators):
+            children = [node.args, *decorators]
+    for child in children:
+        yield from copies_in(child)
+
+
+@pytest.mark.parametrize(
+    ("source", "is_copied"),
+    [
+        ("from limits import LIMIT", True),
+        ("TWICE = 2 * limits.LIMIT", True),
+        ("class Sorter: rows = LIMIT", True),
+        ("def cut(rows=LIMIT): pass", True),
+        ("@cache\ndef most(): return LIMIT", True),
+        ("LIMIT = 5\ndef most(): return LIMIT + limits.LIMIT", False),
+    ],
+)
+def test_each_way_to_copy_a_constant_is_seen(source, is_copied):
+    assert ("LIMIT" in set(copies_in(ast.parse(source)))) == is_copied
+
+
+def test_no_constant_that_a_test_patches_has_an_unpatched_copy():
+    patched = {name for _, name, _ in TINY_LIMITS}
+    for path in Path(__file__).parent.rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        patched.update(re.findall(r'setattr\(\s*[^,]+,\s*"(_?[A-Z][A-Z_]*)"', text))
+    patched.remove("MAX_CLASSES")  # `class_index.py` has a copy, for a limit that no test patches.
+    for path in PACKAGE.rglob("*.py"):
+        assert not patched.intersection(copies_in(tree_of(path))), path
+
+
+def subclasses_of(kind):
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from subclasses_of(subclass)
+
+
+def test_no_subclass_overrides_a_tiny_limit_with_an_unpatched_one():
+    patched = {(owner, name) for owner, name, _ in TINY_LIMITS if isinstance(owner, type)}
+    for owner, name in patched:
+        overriding = {(kind, name) for kind in subclasses_of(owner) if name in vars(kind)}
+        assert {pair for pair in overriding if "streameval" in pair[0].__module__} <= patched
 
 
 def test_the_version_is_the_installed_one():

@@ -1,1 +1,1 @@
-"""The outside world. Each module needs the extra of its own name."""
+"""Adapters to other libraries. Each public module needs the extra of its own name."""

@@ -21,11 +21,13 @@ from streameval._state.counts import float32_ceiling, is_no_probability
 from streameval._wrappers.rolling import LastRows
 
 _STATE_KEY = "streameval"
-# Even an empty tensor takes memory, so that many tiny steps are moved in the end too.
+# Each value counts as at least this many bytes, so that many tiny steps reach the limit too.
 _ITEM_BYTES = 128
 
 
 class _Step(NamedTuple):
+    """The arguments of one `update`, which wait on their device."""
+
     number: int
     y: Any
     score: Any
@@ -38,7 +40,8 @@ class _Outcomes(NamedTuple):
     codes: torch.Tensor
 
 
-# Each stands for the scores that are like it in reaching the threshold, and in leaving [0, 1].
+# The counts depend only on whether a score reaches the threshold, lies outside [0, 1], or is
+# invalid. So the device sends a code, and the host feeds a score that is alike in those respects.
 _STAND_INS = np.array(
     [LEAST_PROBABILITY, MOST_PROBABILITY, -sys.float_info.max, sys.float_info.max, np.nan]
 )
@@ -74,7 +77,7 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
         0.5
     """
 
-    _persistent = False  # An older pickle lacks it.
+    _persistent = False  # A pickle from an earlier release lacks this attribute.
 
     def __init__(
         self,
@@ -106,7 +109,8 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
             columns["time"] = time.time()
         given = {"sample_weight": sample_weight, **columns}
         if not (self._waiting or any(map(_is_on_a_device, (score, y, *given.values())))):
-            # There is no device to wait for. Only a bad step waits, to be told like any other.
+            # Rows on the host are counted at once. A bad step goes on to wait, so that its error
+            # is raised at the same call as it would be on a device.
             with suppress(TypeError, ValueError):
                 self._accumulator.update(y, score, **given)
                 self._steps += 1
@@ -119,7 +123,7 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
         self._steps += 1
         self._waiting_bytes += sum(map(_size_of, (step.y, step.score, *keywords.values())))
         if self._waiting_bytes > self._max_waiting_bytes:
-            self._checked()
+            self._flush_and_check()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def compute(self) -> Report:
@@ -129,7 +133,7 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
             TypeError: A step had a value of the wrong kind.
             ValueError: A step had a bad value. The next call gives the report without that step.
         """
-        report: Report = self._checked().compute()
+        report: Report = self._flush_and_check().compute()
         return report
 
     def reset(self) -> None:
@@ -142,11 +146,11 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
     def extra_repr(self) -> str:
         return repr(self._accumulator)
 
-    def _moved(self) -> Any:
-        """The accumulator on the host, with every step that it accepts."""
+    def _flush(self) -> Any:
+        """Feeds the waiting steps to the accumulator on the host, and notes those it refuses."""
         while self._waiting:
             number, y, score, keywords = self._waiting[0]
-            # A failure to copy must not be taken for a bad value, so it comes first.
+            # The copy is outside the `try`, so that its failure is not taken for a bad value.
             y, score = _on_host(y), _on_host(score)
             try:
                 self._accumulator.update(y, score, **{k: _on_host(v) for k, v in keywords.items()})
@@ -156,9 +160,9 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
         self._waiting_bytes = 0
         return self._accumulator
 
-    def _checked(self) -> Any:
-        """As `_moved`, but it raises if any step has been dropped since the last time."""
-        accumulator, errors = self._moved(), self._errors
+    def _flush_and_check(self) -> Any:
+        """As `_flush`, but raises if any step has been dropped since the last time."""
+        accumulator, errors = self._flush(), self._errors
         if not errors:
             return accumulator
         self._errors = []
@@ -171,11 +175,11 @@ class DeviceMetrics(torch.nn.Module, Generic[Report]):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """Saves a tensor, since much code expects a `state_dict` to hold nothing else."""
         if self._persistent:
-            saved = bytearray(self._moved().to_bytes())
+            saved = bytearray(self._flush().to_bytes())
             destination[prefix + _STATE_KEY] = torch.frombuffer(saved, dtype=torch.uint8)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: Any) -> None:
-        """Our entry is never missing or unexpected, so any checkpoint loads under `strict`."""
+        """Never reports the rows as missing or unexpected, so any checkpoint loads as `strict`."""
         if self._persistent and (saved := state_dict.get(prefix + _STATE_KEY)) is not None:
             loaded = self._accumulator.empty()
             loaded.load_state_dict({_STATE_KEY: saved.cpu().numpy().tobytes()})
@@ -201,7 +205,7 @@ def _reduced(task: Any, y: Any, score: Any, keeps_scores: bool) -> Any:
 
 
 def _reduced_rows(task: Any, y: Any, score: torch.Tensor) -> ReducedScores | None:
-    """`reduce_scores` and `classes_ahead`, on the device."""
+    """Does the work of `reduce_scores` and `classes_ahead` on the device, or else gives None."""
     labels, _, axis = task.class_axis
     axis = -1 if score.ndim == 1 else axis
     if not -score.ndim <= axis < score.ndim or score.shape[axis] != len(labels):
@@ -213,17 +217,18 @@ def _reduced_rows(task: Any, y: Any, score: torch.Tensor) -> ReducedScores | Non
         if not (isinstance(labels, range) and is_numbers and y.shape == score.shape[:-1]):
             return None
         truth = y.to(score.device, non_blocking=True).long().clamp(0, len(labels) - 1)[..., None]
-        own = score.gather(-1, truth)
+        true_score = score.gather(-1, truth)
         is_earlier = torch.arange(len(labels), device=score.device) < truth
-        ahead = ((score > own) | ((score == own) & is_earlier)).sum(-1)
+        ahead = ((score > true_score) | ((score == true_score) & is_earlier)).sum(-1)
     best, lowest = score.amax(-1), score.amin(-1)
-    lowest = lowest.clamp(min=-1) if task.logits else lowest
-    telltale = torch.where(best.isfinite() & (lowest < LEAST_PROBABILITY), lowest, best)
-    return ReducedScores(score.argmax(-1), telltale, ahead)
+    lowest = lowest.clamp(min=-1) if task.logits else lowest  # A masked logit is valid.
+    # One score of each row is enough to show whether the row is invalid or off the scale.
+    extreme = torch.where(best.isfinite() & (lowest < LEAST_PROBABILITY), lowest, best)
+    return ReducedScores(score.argmax(-1), extreme, ahead)
 
 
 def _copied(value: Any) -> Any:
-    """The caller may reuse its buffers before the step is moved."""
+    """A deep copy, since the caller may reuse its buffers before the step is moved."""
     if isinstance(value, torch.Tensor):
         return value.detach().clone()
     if type(value) in (list, tuple):

@@ -1,4 +1,4 @@
-"""The values that a training loop logs: which keys there are, and what stands for undefined."""
+"""The values that a training loop logs: which keys exist, and what replaces a NaN."""
 
 import math
 import re
@@ -15,20 +15,25 @@ from streameval._state.counts import Confusion, unstacked
 
 
 def require_known_keys(template: Any, keys: tuple[str, ...]) -> None:
-    """Before there are rows, any name is allowed for a slice, a period or a class that is found."""
+    """Refuses a key that the template's reports can never have.
+
+    Periods, slices and found classes have no names until there are rows. So a key of one is tried
+    on a part of the empty report that has the same metrics.
+    """
     report = template.empty().compute()
     for key in keys:
-        view, own = report, key
+        view, tried = report, key
         if isinstance(key, str):
-            own = re.sub(r"^period/[^/]*/(?=.)", "" if view._NAMED == "period" else r"\g<0>", own)
-            is_sliced = "key" in template._codec.keywords
-            own = re.sub(r"^slice/[^/]*/", "overall/", own) if is_sliced else own
-            if template._codec.task.finds_classes and (found := re.search("class/[^/]*/", own)):
-                view, own = BinaryMetrics().compute().positive, own[found.end() :]
+            if view._NAMED == "period":
+                tried = re.sub(r"^period/[^/]*/(?=.)", "", tried)
+            if "key" in template._codec.keywords:
+                tried = re.sub(r"^slice/[^/]*/", "overall/", tried)
+            if template._codec.task.finds_classes and (found := re.search("class/[^/]*/", tried)):
+                view, tried = BinaryMetrics().compute().positive, tried[found.end() :]
         try:
-            value_of(view, own, "key")
+            value_of(view, tried, "key")
         except ValueError as error:
-            raise ValueError(str(error).replace(shown(own), shown(key), 1)) from None
+            raise ValueError(str(error).replace(shown(tried), shown(key), 1)) from None
 
 
 def values_to_log(report: Any, keys: tuple[str, ...]) -> dict[str, float]:
@@ -40,10 +45,11 @@ def values_to_log(report: Any, keys: tuple[str, ...]) -> dict[str, float]:
 
 
 def _is_defined_without_errors(view: Any, key: str) -> bool:
+    """Whether a perfect model would have a value under this key, on the same labels."""
     step, _, rest = key.partition("/")
     if view._WHOLE and step != view._NAMED:
         return _is_defined_without_errors(view.overall, key.removeprefix("overall/"))
-    if step == "samples":  # It is undefined only without rows, or if they were not kept.
+    if step == "samples":  # A samples average is undefined only if no rows were kept.
         return False
     if step in view._CHILDREN:
         return _is_defined_without_errors(getattr(view, step), rest)
@@ -52,7 +58,7 @@ def _is_defined_without_errors(view: Any, key: str) -> bool:
         return _is_defined_without_errors(view._named_parts()[view._names_by_key[name]], rest)
     kinds = {(counts.positives > 0, counts.negatives > 0) for counts in _classes_of(view)}
     with suppress(KeyError):
-        return any(not math.isnan(value_at(_without_errors(*kind), key)) for kind in kinds)
+        return any(not math.isnan(value_at(_perfect_report(*kind), key)) for kind in kinds)
     return False
 
 
@@ -66,7 +72,7 @@ def _classes_of(view: Any) -> list[Confusion]:
 
 
 @cache
-def _without_errors(has_positives: bool, has_negatives: bool) -> Any:
+def _perfect_report(has_positives: bool, has_negatives: bool) -> Any:
     """Whether a perfect model's value is defined depends only on which labels occur."""
     y = [1.0] * has_positives + [0.0] * has_negatives
     return BinaryMetrics().evaluate(y, y)

@@ -6,11 +6,13 @@ from typing import Any
 
 from dask.delayed import delayed
 
-from streameval.integrations._frames import Evaluation, Filled, Source
+from streameval.integrations._frames import ColumnNames, Evaluation, Filled
 
 __all__ = ["evaluate"]
 
+# A partition is read this many rows at a time, which bounds the memory of the checks.
 _BATCH_ROWS = 1 << 16
+# Each task of the tree merges this many states.
 _FAN_IN = 8
 
 
@@ -18,10 +20,10 @@ def evaluate(
     frame: Any,
     template: Filled,
     *,
-    y: Source | None = None,
-    score: Source,
-    sample_weight: Source | None = None,
-    **columns: Source,
+    y: ColumnNames | None = None,
+    score: ColumnNames,
+    sample_weight: ColumnNames | None = None,
+    **columns: ColumnNames,
 ) -> Filled:
     """A new accumulator with the template's settings and the frame's rows.
 
@@ -70,5 +72,5 @@ def _fill(evaluation: Evaluation[Filled], partition: Any, number: int) -> Filled
 
 
 def _merge(first: Filled, *others: Filled) -> Filled:
-    """Into a copy: Dask caches a task's inputs, and may run it twice."""
+    """Merges into a copy, since Dask caches a task's inputs and may run it twice."""
     return first.copy().merge(*others)

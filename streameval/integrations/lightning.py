@@ -1,57 +1,38 @@
 """Logs an accumulator's metrics for each epoch of a Lightning run."""
 
-import inspect
-import math
-from collections.abc import Container, Mapping, Sequence, Sized
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
-from lightning.fabric.utilities.data import has_iterable_dataset, sized_len
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.utilities import CombinedLoader
-from torch.utils.data import BatchSampler, DistributedSampler
 
 from streameval._accumulators.base import Accumulator, require_mergeable
 from streameval._inputs.column import shown
 from streameval._inputs.settings import read_count, read_flag
 from streameval._reports.table import under
 from streameval.integrations._logged import require_known_keys, values_to_log
+from streameval.integrations._repeats import (
+    Repeat,
+    TensorRepeats,
+    find_repeats,
+    flattened,
+    without_repeat,
+)
 from streameval.integrations.torch import DeviceMetrics, sync
 
 __all__ = ["EpochMetrics"]
 
 _STEPS = {"train": "training_step", "val": "validation_step", "test": "test_step"}
-_LAST_STEPS = "last steps"  # These rows are kept as if they were a stage of their own.
-_HIDDEN_PADDING = (
-    "the sampler repeats a sample to even out the ranks, and a custom batch sampler or "
-    "in_order=False hides which. Pass use_distributed_sampler=False to the Trainer, and build the "
-    "loader on an EvalSampler, or for training on DistributedSampler(dataset, drop_last=True)."
-)
-_HIDDEN_CYCLE = (
-    "Lightning starts this loader again while a longer one runs, and its length is not known. "
-    'Pass the loaders as CombinedLoader(loaders, "max_size"), or with "min_size".'
-)
-_HIDDEN_LOADER = (
-    "Lightning repeats rows of one of the loaders, and y is no tensor of their batch. Call update "
-    "once for each loader, with y just as that loader gave it."
-)
-_HIDDEN_BATCH = (
-    "a step that takes dataloader_iter hides which batch its rows are from. Let it take the batch."
-)
-
-# A number n says that the batch's nth and last sample is a repeat: 0 for none, and 1 also for a
-# whole batch. Text says why that cannot be known, and None that nothing repeats in this epoch.
-_Repeat: TypeAlias = int | str | None
+# Under `every_n_steps`, the rows since the last log are kept as if they were a stage of this name.
+_LAST_STEPS = "last steps"
 
 
 class _Batch(NamedTuple):
-    """The batch that the module is working on."""
+    """The batch that the module is working on. Pickles of the callback name this class."""
 
-    metrics: Sequence[DeviceMetrics[Any]]  # Those of the epoch, and any of the last steps.
-    repeat: _Repeat
-    # If loaders share the batch, each of its tensors has the repeat of its own loader here.
-    tensors: Sequence[tuple[Any, _Repeat]] = ()
+    metrics: Sequence[DeviceMetrics[Any]]  # Each of these gets the batch's rows.
+    repeat: Repeat
+    tensors: TensorRepeats = ()
 
 
 class EpochMetrics(Callback):
@@ -94,10 +75,10 @@ class EpochMetrics(Callback):
         ...         self.metrics.update(batch["y"], self(batch["x"]))
     """
 
-    # These are set here because an older pickle lacks them.
+    # These defaults are on the class, since a pickle from an earlier release lacks the attributes.
     _prefix, _later_twins, _prog_bar, _every_n_steps = "", 0, False, 0
     _reports: Mapping[str, Any] = {}
-    _first_batch: int | None = None  # This is the `batch_idx` at which the loaders were started.
+    _first_batch: int | None = None  # The training loaders were started at this `batch_idx`.
 
     def __init__(
         self,
@@ -136,27 +117,18 @@ class EpochMetrics(Callback):
                 "EpochMetrics.update was called outside a step that it knows of. Return it from "
                 "configure_callbacks(), and call it in a training, validation or test step."
             )
-        metrics, size, tensors = self._batch
-        size = next((own for tensor, own in tensors if tensor is y), size)
-        if isinstance(size, str):
-            raise ValueError(f"cannot count each row once: {size}")
-        if size == 1:
-            return
-        if size:
-            if (rows := _length(y)) != size:
-                raise ValueError(
-                    f"y has {rows} entries along its first axis, but the batch has {size} samples, "
-                    "and the sampler has repeated the last. Pass y and score without flattening "
-                    "or masking them, and drop rows with ignore_label."
-                )
-            y, score, keywords = (_without_last(part, size) for part in (y, score, keywords))
-        for own in metrics:
-            own.update(y, score, **keywords)
+        metrics, repeat, tensors = self._batch
+        repeat = next((found for tensor, found in tensors if tensor is y), repeat)
+        if (kept := without_repeat(repeat, y, score, keywords)) is not None:
+            y, score, keywords = kept
+            for each in metrics:
+                each.update(y, score, **keywords)
 
     def report(self, stage: str = "val") -> Any:
         """The report of that stage's last epoch, over all ranks. It does not communicate.
 
-        It is there from the module's `on_validation_epoch_end` on, and likewise for the others.
+        The report is there from the module's `on_validation_epoch_end` on, and likewise for the
+        other stages.
 
         Args:
             stage: `"train"`, `"val"` or `"test"`, or with several loaders `"val/0"` and so on.
@@ -199,7 +171,7 @@ class EpochMetrics(Callback):
         self._metrics.clear()
         self._training_epoch = state_dict["epoch"]
         if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
-            self._metrics_of("train", 0)._moved().load_state_dict(state_dict)
+            self._metrics_of("train", 0)._flush().load_state_dict(state_dict)
 
     def on_train_start(self, *_: Any) -> None:
         self._first_batch = None
@@ -218,8 +190,8 @@ class EpochMetrics(Callback):
             return
         report = sync(self._metrics_of(_LAST_STEPS, 0)).compute()
         self._forget(_LAST_STEPS)
-        own = values_to_log(report, self._keys) if report.n else {}
-        values = {f"{self._prefix}train/{key}_step": value for key, value in own.items()}
+        scalars = values_to_log(report, self._keys) if report.n else {}
+        values = {f"{self._prefix}train/{key}_step": value for key, value in scalars.items()}
         module.log_dict(values, self._prog_bar, logger=False, on_step=True, on_epoch=False)
         # Lightning would pass a step's values on to the loggers only at `log_every_n_steps`.
         for logger in trainer.loggers:
@@ -244,13 +216,13 @@ class EpochMetrics(Callback):
         self._forget("val")
 
     def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._log(module, "val", len(_listed(trainer.val_dataloaders)))
+        self._log(module, "val", len(flattened(trainer.val_dataloaders)))
 
     def on_test_epoch_start(self, *_: Any) -> None:
         self._forget("test")
 
     def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._log(module, "test", len(_listed(trainer.test_dataloaders)))
+        self._log(module, "test", len(flattened(trainer.test_dataloaders)))
 
     def _metrics_of(self, stage: str, loader: int) -> DeviceMetrics[Any]:
         if (stage, loader) not in self._metrics:
@@ -260,26 +232,15 @@ class EpochMetrics(Callback):
     def _begin(
         self, trainer: Any, stage: str, batch: Any, number: int, loader: int = 0, first: int = 0
     ) -> None:
-        # No public attribute says how the loaders are combined.
         combined = trainer._active_loop._combined_loader
-        loaders, tensors = combined.flattened, []
-        if len(loaders) == 1 or combined._mode == "sequential":
-            repeat = _padding(loaders[loader], number, first)
-        else:
-            repeats = [_shared_repeat(combined, each, number, first) for each in loaders]
-            repeat = None if set(repeats) == {None} else _HIDDEN_LOADER
-            with suppress(ValueError):  # A hook of the module may have reshaped the batch.
-                parts = zip(combined._spec.flatten_up_to(batch), repeats, strict=True)
-                tensors = [(tensor, own) for part, own in parts for tensor in _listed(part)]
-        if repeat is not None or len(loaders) > 1:
-            step = getattr(trainer.lightning_module, _STEPS[stage])
-            if "dataloader_iter" in inspect.signature(step).parameters:
-                repeat, tensors = _HIDDEN_BATCH, []
-        stages = [stage, *[_LAST_STEPS] * (stage == "train" and self._every_n_steps > 0)]
-        self._batch = _Batch([self._metrics_of(own, loader) for own in stages], repeat, tensors)
+        step = getattr(trainer.lightning_module, _STEPS[stage])
+        metrics = [self._metrics_of(stage, loader)]
+        if stage == "train" and self._every_n_steps:
+            metrics.append(self._metrics_of(_LAST_STEPS, loader))
+        self._batch = _Batch(metrics, *find_repeats(combined, step, batch, loader, number, first))
 
     def _forget(self, stage: str) -> None:
-        self._metrics = {key: held for key, held in self._metrics.items() if key[0] != stage}
+        self._metrics = {key: rows for key, rows in self._metrics.items() if key[0] != stage}
         self._batch = None
 
     def _log(self, module: LightningModule, stage: str, loaders: int) -> None:
@@ -304,54 +265,3 @@ def _require_unused(trainer: Any, names: Container[str]) -> None:
                 f"{logged.meta.name!r} is logged twice: by an EpochMetrics, and by another one or "
                 "by self.log. Give each EpochMetrics its own prefix=."
             )
-
-
-def _length(value: Any) -> int | None:
-    is_scalar = isinstance(value, str) or getattr(value, "ndim", None) == 0
-    return len(value) if isinstance(value, Sized) and not is_scalar else None
-
-
-def _without_last(value: Any, size: int) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _without_last(column, size) for name, column in value.items()}
-    return value[:-1] if _length(value) == size else value
-
-
-def _listed(nested: Any) -> list[Any]:
-    return CombinedLoader(nested).flattened
-
-
-def _shared_repeat(combined: CombinedLoader, loader: Any, number: int, first: int) -> _Repeat:
-    """Of a loader that shares each batch. By default Lightning cycles through the shorter ones."""
-    repeat, length = _padding(loader, number, first), sized_len(loader)
-    if combined._mode != "max_size_cycle" or (length or 0) >= (sized_len(combined) or math.inf):
-        return repeat
-    if length is None or has_iterable_dataset(loader):  # A stream's length is only an estimate.
-        return _HIDDEN_CYCLE
-    return 1 if number >= length else repeat or 0
-
-
-def _padding(loader: Any, number: int, first: int) -> _Repeat:
-    """What the loader's sampler repeats in the batch of that number.
-
-    A `DistributedSampler` deals the samples out in turn and then starts over, until all ranks have
-    as many. So at most the very last sample of a rank is a repeat.
-    """
-    batches: Any = getattr(loader, "batch_sampler", None)
-    if batches is None:
-        batches = getattr(loader, "sampler", None)
-    # A custom batch sampler may keep its sampler under any name.
-    held = (batches, *getattr(batches, "__dict__", {}).values())
-    sampler: Any = next((each for each in held if isinstance(each, DistributedSampler)), None)
-    if not hasattr(sampler, "total_size") or sampler.total_size <= len(sampler.dataset):
-        return None
-    is_plain = sampler is batches or type(batches).__iter__ is BatchSampler.__iter__
-    if not (is_plain and getattr(loader, "in_order", True)):
-        return _HIDDEN_PADDING
-    if len(sampler) <= len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas)):
-        return 0
-    # On a resume, Lightning numbers the batches on, but starts a loader without a state again.
-    done = number if hasattr(loader, "load_state_dict") else number - first
-    full_size = 1 if sampler is batches else batches.batch_size
-    left = len(sampler) - done * full_size
-    return int(left) if 0 < left <= full_size else 0

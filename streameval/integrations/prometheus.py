@@ -43,7 +43,8 @@ _Sample = tuple[str, _Labels, float]
 
 _EXPORTED = {metric.key: metric.exported_as for metric in METRICS if metric.exported_as}
 _ENDS = ("lower", "upper")
-# Those that are read at the clock's time can fall again, and so are no counters.
+# A name that ends in `_total` is exported as a counter. `expired` and `unmatched_labels` are read
+# at the clock's time and can fall again, so they are gauges.
 _JOIN_STATS = {
     "matched": ("join_matched_total", "Predictions that met their label."),
     "pending": ("join_pending", "Predictions that wait for a label."),
@@ -57,8 +58,8 @@ _JOIN_STATS = {
     ),
 }
 _WITH_INTERVALS = ("roc_auc", "accuracy", "precision", "recall", "kappa", "predicted_rate")
-# These have the keys of `Scope.values`.
-_BEYOND_THE_REPORT = {
+# This gives the exported name and help of each value that `Scope.values` has beside a report.
+_SCOPE_VALUES = {
     "predictions": ("predictions", "Predictions made in the time that the window covers."),
     "coverage": ("coverage", "The rows counted, over all that should have been."),
     "unlabelled/n": ("unlabelled_rows", "The newest predictions, with a label or not."),
@@ -85,7 +86,7 @@ _BEYOND_THE_REPORT = {
 _HELP = {
     "findings": "Findings of the review that still last.",
     "review_incomplete": "1 if the review has no finding, but could not make every check.",
-    **dict(_BEYOND_THE_REPORT.values()),
+    **dict(_SCOPE_VALUES.values()),
     **{
         f"{name}_ci_{end}": f"The {end} end of the 95% confidence interval of {name}."
         for name in _WITH_INTERVALS
@@ -104,7 +105,7 @@ _HELP = {
     },
     "late_rows_total": "Rows that were too old for the window when they came, or were given up.",
 }
-_OWN_LABELS = {"scope", "slice", "class", "average", "k", "slice_escaped", "class_escaped"}
+_RESERVED_LABELS = {"scope", "slice", "class", "average", "k", "slice_escaped", "class_escaped"}
 _NAME = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
 
 
@@ -155,7 +156,7 @@ class Collector(registry.Collector):
         self._labels: _Labels = {}
         for name, value in (labels or {}).items():
             _require_name("a name in labels", name)
-            if name in _OWN_LABELS:
+            if name in _RESERVED_LABELS:
                 raise ValueError(f"labels has {name!r}, which the collector sets. Rename it.")
             self._labels |= _label(name, value)
 
@@ -173,8 +174,8 @@ class Collector(registry.Collector):
 
     def _families(self, status: Status | None, review: Judgement) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
-        samples = () if status is None else _samples(status, self._labels)
-        for name, labels, value in chain(samples, _of_review(review)):
+        samples = () if status is None else _status_samples(status, self._labels)
+        for name, labels, value in chain(samples, _review_samples(review)):
             if name not in families:
                 families[name] = self._family(name)
             families[name].add_sample(f"{self._namespace}_{name}", self._labels | labels, value)
@@ -194,7 +195,10 @@ def _require_name(subject: str, name: object) -> None:
 
 
 def _label(name: str, value: object) -> _Labels:
-    """Text that UTF-8 cannot hold would fail the whole scrape. A mark keeps its escape unique."""
+    """One label. Text that UTF-8 cannot hold is escaped, since it would fail the whole scrape.
+
+    A second label then marks it, so that it differs from text that only looks like the escape.
+    """
     text = str(value)
     try:
         text.encode()
@@ -203,13 +207,13 @@ def _label(name: str, value: object) -> _Labels:
     return {name: text}
 
 
-def _samples(status: Status, taken: Collection[str]) -> Iterator[_Sample]:
+def _status_samples(status: Status, taken: Collection[str]) -> Iterator[_Sample]:
     for field, value in status.stats._asdict().items() if status.stats else ():
         yield _JOIN_STATS[field][0], {}, value
     if status.window is not None:
         yield "late_rows_total", {}, status.window.late
     if isinstance(status.report, SlicedReport):
-        yield from _of_view(status.report, {"scope": "overall"}, "slices")
+        yield from _view_samples(status.report, {"scope": "overall"}, "slices")
     names = _label_names(status.key_columns, taken)
     for scope in status.scopes:
         labels = {"scope": scope.kind}
@@ -218,28 +222,28 @@ def _samples(status: Status, taken: Collection[str]) -> Iterator[_Sample]:
             for name, value in zip(names, scope.key if names else (), strict=True):
                 labels |= _label(name, value)
         if scope.report is not None:
-            yield from _of_report(scope.report, labels)
-        yield from _beyond_the_report(scope, labels)
+            yield from _report_samples(scope.report, labels)
+        yield from _scope_samples(scope, labels)
 
 
-def _beyond_the_report(scope: Scope, labels: _Labels) -> Iterator[_Sample]:
-    """A class or an average is a step of a key, and a label of a sample."""
+def _scope_samples(scope: Scope, labels: _Labels) -> Iterator[_Sample]:
+    """Coverage, drift and estimates. A class or an average in a value's key becomes a label."""
     classes = {key_of(name): name for name in getattr(scope.scores, "classes", ())}
     for key, value in scope.values().items():
-        own = labels
+        all_labels = labels
         if key.startswith("class/"):
             _, name, key = key.split("/", 2)
-            own = labels | _label("class", classes[name])
+            all_labels = labels | _label("class", classes[name])
         elif "/macro/" in key:
-            key, own = key.replace("macro/", ""), labels | {"average": "macro"}
-        if key in _BEYOND_THE_REPORT:
-            yield _BEYOND_THE_REPORT[key][0], own, value
+            key, all_labels = key.replace("macro/", ""), labels | {"average": "macro"}
+        if key in _SCOPE_VALUES:
+            yield _SCOPE_VALUES[key][0], all_labels, value
 
 
-def _of_review(review: Judgement) -> Iterator[_Sample]:
+def _review_samples(review: Judgement) -> Iterator[_Sample]:
     """Only findings that last are counted, so that an alert ends when its cause does."""
     counts = Counter(dict.fromkeys(((kind, None) for kind in KINDS), 0))
-    counts.update((own.kind, own.slice) for own in review.findings if own.end is None)
+    counts.update((found.kind, found.slice) for found in review.findings if found.end is None)
     for (kind, key), count in counts.items():
         part = {"scope": "overall"} if key is None else {"scope": "slice", **_slice_label(key)}
         yield "findings", {"kind": kind, **part}, count
@@ -251,8 +255,8 @@ def _slice_label(key: Any) -> _Labels:
 
 
 def _label_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
-    """Each column's own name, unless Prometheus cannot take it or it means something else."""
-    names, reserved = [], {*_OWN_LABELS, *taken, "job", "instance", "le", "quantile"}
+    """A label's name for each key column: its own, unless that is invalid or reserved."""
+    names, reserved = [], {*_RESERVED_LABELS, *taken, "job", "instance", "le", "quantile"}
     for column in columns:
         name = re.sub(r"\W", "_", column, flags=re.ASCII)
         while not _NAME.fullmatch(name) or {name, f"{name}_escaped"} & reserved:
@@ -262,38 +266,40 @@ def _label_names(columns: Sequence[str], taken: Collection[str]) -> list[str]:
     return names
 
 
-def _of_report(report: Any, labels: _Labels) -> Iterator[_Sample]:
+def _report_samples(report: Any, labels: _Labels) -> Iterator[_Sample]:
     if isinstance(report, PairedReport):
-        yield from _of_report(report.model, labels)
-        yield from _of_report(report.baseline, labels | {"scope": f"baseline_{labels['scope']}"})
+        yield from _report_samples(report.model, labels)
+        yield from _report_samples(
+            report.baseline, labels | {"scope": f"baseline_{labels['scope']}"}
+        )
         return
-    yield from _of_view(report, labels)
-    yield from _intervals(report, labels)
+    yield from _view_samples(report, labels)
+    yield from _interval_samples(report, labels)
     if scale_note(report):
         yield "off_scale", labels, 1
     if isinstance(report, BinaryReport):
         yield "observed_rate", labels, ratio(report.positive.support, report.total_weight)
-        yield "support_of_rarer_class", labels, _rarer_class(report)
+        yield "support_of_rarer_class", labels, _rows_of_rarer_class(report)
         if hasattr(report, "calibration_error"):
             yield "calibration_error", labels, report.calibration_error()
     if not hasattr(report, "per_class"):
         return
     for average in AVERAGES:
-        yield from _of_view(getattr(report, average), labels | {"average": average})
+        yield from _view_samples(getattr(report, average), labels | {"average": average})
     for name, part in report.per_class.items():
-        own = labels | _label("class", name)
-        yield from _of_view(part, own, "class", "ranking")
-        yield from _of_view(getattr(part, "positive", part), own, "size")
+        class_labels = labels | _label("class", name)
+        yield from _view_samples(part, class_labels, "class", "ranking")
+        yield from _view_samples(getattr(part, "positive", part), class_labels, "size")
 
 
-def _rarer_class(report: BinaryReport) -> float:
-    """Alerts go by this to tell how much evidence there is, which no scale of weights changes."""
+def _rows_of_rarer_class(report: BinaryReport) -> float:
+    """Tells alerts how much evidence there is. It is in effective rows, where those are known."""
     with suppress(NoSquares):
         return min(report._class_rows(report._are_frequencies))
     return min(report._class_rows(True))
 
 
-def _intervals(report: Any, labels: _Labels) -> Iterator[_Sample]:
+def _interval_samples(report: Any, labels: _Labels) -> Iterator[_Sample]:
     for key in keys_of_view(report):
         if key in _WITH_INTERVALS:
             with suppress(NoInterval):
@@ -301,7 +307,7 @@ def _intervals(report: Any, labels: _Labels) -> Iterator[_Sample]:
                 yield from ((f"{key}_ci_{end}", labels, value) for end, value in ends)
 
 
-def _of_view(view: object, labels: _Labels, *groups: str) -> Iterator[_Sample]:
+def _view_samples(view: object, labels: _Labels, *groups: str) -> Iterator[_Sample]:
     """The view's exported metrics: all, or those in these groups of the table."""
     for key in keys_of_view(view, *groups):
         if (name := _EXPORTED.get(key)) is None:

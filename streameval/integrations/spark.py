@@ -15,15 +15,17 @@ from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql.types import ArrayType, DataType, DecimalType
 
 from streameval._accumulators.loading import from_bytes
-from streameval.integrations._frames import Evaluation, Filled, Source
+from streameval.integrations._frames import ColumnNames, Evaluation, Filled
 
 __all__ = ["evaluate"]
 
-# Partitions' states merge in up to this many branches, and those on the driver.
+# The executors merge the partitions' states in up to this many branches, and the driver merges
+# the branches.
 _BRANCHES = 32
 # A branch holds this many states at once.
 _FAN_IN = 16
-_STATES = "branch int, state binary"
+_STATE_SCHEMA = "branch int, state binary"
+# This finds the message of an error that `fill` or `merge` raised on an executor.
 _REFUSAL = re.compile(r"^(ValueError|TypeError): ((?:in partition |cannot merge).*)", re.MULTILINE)
 
 
@@ -31,10 +33,10 @@ def evaluate(
     frame: DataFrame,
     template: Filled,
     *,
-    y: Source | None = None,
-    score: Source,
-    sample_weight: Source | None = None,
-    **columns: Source,
+    y: ColumnNames | None = None,
+    score: ColumnNames,
+    sample_weight: ColumnNames | None = None,
+    **columns: ColumnNames,
 ) -> Filled:
     """A new accumulator with the template's settings and the frame's rows.
 
@@ -68,16 +70,16 @@ def evaluate(
     """
     keywords = {"sample_weight": sample_weight, **columns}
     evaluation = Evaluation(template, frame.columns, y, score, keywords)
-    # Under their own names, `mapInArrow` would read dots and backticks as syntax.
     plain = [
         _plain(name, frame.schema[name].dataType, name in evaluation.exact_columns)
         for name in evaluation.columns
     ]
+    # The columns are renamed, since `mapInArrow` would read dots and backticks as syntax.
     rows = frame.select(*(column.alias(f"column{at}") for at, column in enumerate(plain)))
     # No RDD is used, since Spark Connect has none.
-    states = rows.mapInArrow(partial(_fill, evaluation), _STATES)
+    states = rows.mapInArrow(partial(_fill, evaluation), _STATE_SCHEMA)
     try:
-        branches = states.repartition("branch").mapInArrow(_merge_branch, _STATES).collect()
+        branches = states.repartition("branch").mapInArrow(_merge_branch, _STATE_SCHEMA).collect()
     except PythonException as error:
         if refusal := _REFUSAL.search(str(error)):  # Spark buries it in a Java stack trace.
             kind = ValueError if refusal[1] == "ValueError" else TypeError
@@ -87,7 +89,8 @@ def evaluate(
 
 
 def _plain(name: str, kind: DataType, is_exact: bool) -> Column:
-    """The column in a type that Arrow hands to NumPy. Quoted, its name is no expression."""
+    """The column in a type that Arrow can hand to NumPy."""
+    # The name is quoted, so that Spark does not read it as an expression.
     column = functions.col("`{}`".format(name.replace("`", "``")))
     if isinstance(kind, VectorUDT):
         return vector_to_array(column)

@@ -77,7 +77,7 @@ def sync(accumulator: Any, group: dist.ProcessGroup | None = None) -> Any:
 class EvalSampler(DistributedSampler[int]):
     """This rank's share of a data set, in order, with no row repeated to even out the ranks.
 
-    Ranks may so differ by one batch: an evaluation step must not communicate. It is a
+    Ranks can therefore differ by one batch, so an evaluation step must not communicate. This is a
     `DistributedSampler`, so that Lightning does not share its rows out a second time.
 
     Args:
@@ -107,21 +107,23 @@ class EvalSampler(DistributedSampler[int]):
         return len(self._indices())
 
     def _indices(self) -> range:
-        """Worked out on each use: a sampler is often built before the process group is."""
+        """The rank is looked up at each use, since a sampler is often built before the group."""
         rank, ranks = _place_in(self._group)
         return range(rank, len(self._rows), ranks)
 
 
 def _mergeable(accumulator: Any) -> Any:
-    held = accumulator._checked() if isinstance(accumulator, DeviceMetrics) else accumulator
-    require_mergeable("accumulator", held)
-    return held
+    if isinstance(accumulator, DeviceMetrics):
+        accumulator = accumulator._flush_and_check()
+    require_mergeable("accumulator", accumulator)
+    return accumulator
 
 
 def _packed(accumulator: Accumulator[Any]) -> bytes:
-    """The state as it is held, which ranks of one program can trust and share.
+    """A pickle of the state as it is in memory, which the ranks of one program can trust.
 
-    `to_bytes` would interleave the classes' scores, for every rank to part and count again.
+    `to_bytes` would be slower: it interleaves the classes' scores, and every rank would then have
+    to separate them and count their pairs again.
     """
     return pickle.dumps(accumulator._snapshot(), pickle.HIGHEST_PROTOCOL)
 

@@ -18,7 +18,7 @@ from streameval.integrations.prometheus import Collector
 
 __all__ = ["make_app"]
 
-# However many watch the page, it is drawn no more often than this.
+# However many people watch the page, it is drawn at most once in this many seconds.
 _FRESH_SECONDS = 1
 
 
@@ -64,11 +64,11 @@ def make_app(
 def application(
     outcome: Callable[[], Outcome], collector: Any, gates: Sequence[Gate] = ()
 ) -> WSGIApplication:
-    """The command runs this too, with what only it knows."""
+    """The application behind `make_app`. The command calls it with its own outcome and gates."""
 
     def page() -> bytes:
-        own = outcome()
-        return own.page(own.gated(gates)[1], is_live=True)
+        latest = outcome()
+        return latest.page(latest.gated(gates)[1], is_live=True)
 
     def findings() -> bytes:
         return json.dumps(outcome().review.to_dict()).encode()
@@ -84,17 +84,13 @@ def application(
     def answer(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         path, method = environ.get("PATH_INFO") or "/", environ["REQUEST_METHOD"]
         if method not in ("GET", "HEAD"):
-            return refuse(
-                start,
-                "405 Method Not Allowed",
-                "Only GET and HEAD work here.",
-                [("Allow", "GET, HEAD")],
-            )
+            allowed = [("Allow", "GET, HEAD")]
+            return refuse(start, "405 Method Not Allowed", "Only GET and HEAD work here.", allowed)
         if path == "/metrics":
             body = metrics(environ | {"REQUEST_METHOD": "GET"}, start)
         elif path in routes:
             kind, make = routes[path]
-            body = _sent(start, "200 OK", kind, make())
+            body = _respond(start, "200 OK", kind, make())
         else:
             body = refuse(start, "404 Not Found", "The paths are /, /metrics and /findings.")
         return body if method == "GET" else []
@@ -105,10 +101,11 @@ def application(
 def refuse(
     start: StartResponse, status: str, reason: str, more: Sequence[tuple[str, str]] = ()
 ) -> list[bytes]:
-    return _sent(start, status, "text/plain; charset=utf-8", f"{reason}\n".encode(), more)
+    """Answers with an error status, the reason as plain text, and any `more` headers."""
+    return _respond(start, status, "text/plain; charset=utf-8", f"{reason}\n".encode(), more)
 
 
-def _sent(
+def _respond(
     start: StartResponse, status: str, kind: str, body: bytes, more: Sequence[tuple[str, str]] = ()
 ) -> list[bytes]:
     headers = {"Content-Type": kind, "Content-Length": str(len(body)), "Cache-Control": "no-store"}
