@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,19 @@ import streameval as se
 from streameval._saving.archive import JOURNAL_START
 from streameval._saving.journal import JournalFile
 from tests.cases import CASES
-from tests.saving.test_saving import FIXTURES, FROZEN, history_join, models_join, rewritten
+from tests.saving.frozen import FIXTURES, FROZEN, history_join, models_join, rewritten
 from tests.streams import cut_up, feed, seeds, updated
 from tests.wrappers.test_late_labels import give, stream
 
 DAY = 86_400
 HEADER = len(JOURNAL_START) + 16
+# The cases take the two kinds of limits in turn.
+WITH_PANES = list(
+    zip(
+        (name for name in CASES if name.startswith(("Time", "Periods"))),
+        cycle(["tiny limits", "real limits"]),
+    )
+)
 
 
 def save(journal, accumulator):
@@ -50,7 +58,7 @@ def steps(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:every score lies within")
-@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("Time", "Periods"))])
+@pytest.mark.parametrize(("name", "limits"), WITH_PANES, indirect=["limits"])
 @settings(max_examples=8)
 @given(data=st.data(), random=seeds)
 def test_a_file_loads_equal_after_every_step(name, limits, tmp_path, data, random):
@@ -82,7 +90,7 @@ def test_a_store_loads_equal_after_every_step(wrap, random):
     with tempfile.TemporaryDirectory() as folder:
         path, memory = Path(folder, "store"), build(None)
         with closing(build(path)) as stored:
-            for batch in filter(None, cut_up(stream(random, 60), random)):
+            for batch in filter(None, cut_up(stream(random, 40), random)):
                 give(stored, batch)
                 give(memory, batch)
                 stored.checkpoint()

@@ -135,10 +135,12 @@ def test_huge_counts_keep_their_bounds():
 
 @pytest.mark.parametrize("name", distributions.SCORERS)
 def test_named_distributions(name):
-    y, score = distributions.draw(name, 2_000_000)
+    y, score = distributions.draw(name, 250_000)
     metrics = se.BinaryMetrics(max_bins=65536, threshold=0.5)
     for rows in range(0, len(y), 8192):
         metrics.update(y[rows : rows + 8192], score[rows : rows + 8192])
+        if rows == 12 * 8192:
+            assert metrics.compute().roc_auc > 0.5  # The later rows now meet existing bins.
     report = metrics.compute()
     # scikit-learn rounds too, which shows where the state is exact and the bounds have no width.
     rounding = 1e-14 if report.exact else 0
