@@ -28,8 +28,8 @@ Rename: TypeAlias = Callable[[Any], Any]
 
 # So many single events are worth gathering, to spread the fixed cost of `add` over them.
 MOST_EVENTS = 1024
-# These settings are saved and shown only if they differ from these defaults. A state that does not
-# use them so has the same bytes in every release.
+# These settings are saved and shown only if they differ from these defaults. That gives a state
+# which does not use them the same bytes in every release.
 _UNSTATED = {
     "ranking": True,
     "class_axis": -1,
@@ -58,7 +58,7 @@ class Checked(NamedTuple):
     """What `check` gives."""
 
     batch: Batch
-    known: KnownLabels  # This includes what the batch has shown.
+    known: KnownLabels  # These include the labels that the batch has shown.
     rows: Column  # This says where the caller had the rows, so that their keys can be found.
 
 
@@ -69,8 +69,8 @@ class Codec(ABC, Generic[State]):
     first_known = KnownLabels()  # Settings can fix labels before any row does.
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        self.arguments = arguments  # Here None stands for a default.
-        self.settings = arguments  # Here the defaults are filled in.
+        self.arguments = arguments  # These are as the user gave them, with None for a default.
+        self.settings = arguments  # These have the defaults filled in, and are compared.
 
     @abstractmethod
     def empty(self) -> State:
@@ -103,7 +103,10 @@ class Codec(ABC, Generic[State]):
         raise TypeError(f"the classes of a {self.name} cannot be renamed.")
 
     def respelled(self, others: Sequence["Codec[Any]"]) -> Self:
-        """With every default spelled out that any of them spelled out, in whatever order."""
+        """The codec for a merge with the others. It states each default that any of them states.
+
+        Stating one can matter: `threshold=0.5` also says what the scores' units are.
+        """
         arguments = dict(self.arguments)
         for name, own in self.arguments.items():
             theirs = [other.arguments[name] for other in others]
@@ -146,7 +149,8 @@ class Aggregator(Codec[State]):
     zone: tzinfo | None = None  # A row's time is in this zone, if it names none.
     # So many bytes of rows are worth gathering, to spread the fixed cost of `add` over them.
     waiting_bytes = 1 << 17
-    # If the core can follow its counts from read to read, they are of this many of the last rows.
+    # The core can follow the counts of this many of the last rows from read to read. It is 0 if it
+    # cannot follow them, and `ALL_ROWS` outside a `Rolling`.
     followed_rows = 0
     takes_labels = True
 
@@ -176,20 +180,25 @@ class Aggregator(Codec[State]):
         return core.Rows(most)
 
     def relay(self, rows: core.Rows, start: int, report: Any) -> Any:
-        """Any `Relay` that follows the waiting rows after those in the report."""
+        """A `Relay` that brings the report up to date with the rows from `start` on, or None."""
         return None
 
-    def waiting_rows(self, room: int) -> int:
-        """How many plain rows may wait. Each can bring two classes, so counts as four bytes."""
-        return min(MOST_EVENTS, room // 4)
+    def most_waiting_rows(self, most_bytes: int) -> int:
+        """A row can bring two new classes, and so counts as four bytes against their limit."""
+        return min(MOST_EVENTS, most_bytes // 4)
 
     @abstractmethod
     def add(self, state: State, batch: Batch) -> State:
         """The state with one or more rows added. It copies what it keeps, and sorts no scores."""
 
-    @abstractmethod
-    def merge(self, states: Sequence[State]) -> State:
+    def merge(self, states: Sequence[Any]) -> State:
         """The state with the rows of all, or an error if it would pass a limit."""
+        filled: list[State] = [state for state in states if state.rows]
+        return self.merge_filled(filled) if len(filled) > 1 else (filled or [self.empty()])[0]
+
+    def merge_filled(self, states: Sequence[State]) -> State:
+        """As `merge`, for two or more states that all have rows."""
+        raise NotImplementedError
 
     @abstractmethod
     def report(self, state: State) -> Any:
@@ -214,7 +223,7 @@ class Aggregator(Codec[State]):
         return self
 
     def ungrouped(self) -> Self:
-        """The aggregator whose reports have the `overall` of any `Grouped` in place of that."""
+        """An aggregator whose reports have, in place of each `GroupedReport`, its `overall`."""
         return self
 
     def warned_report(self, state: State) -> Any:
@@ -230,7 +239,7 @@ class Aggregator(Codec[State]):
         """What `compute` should warn of, in a report of all these states."""
         return None
 
-    def room(self, state: State) -> int:
+    def most_waiting_bytes(self, state: State) -> int:
         """The bytes of rows that may wait, which must be too few to take the state past a limit."""
         if not self.task.finds_classes:
             return self.waiting_bytes
@@ -276,16 +285,8 @@ class Task(Aggregator[State]):
         """The members of the state that are sorted on demand."""
 
     @abstractmethod
-    def merge_filled(self, states: Sequence[State]) -> State:
-        """As `merge`, for two or more states that all have rows."""
-
-    @abstractmethod
     def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
         """The labels and outputs from which `check` would make this batch."""
-
-    def merge(self, states: Sequence[Any]) -> State:
-        filled: list[State] = [state for state in states if state.rows]
-        return self.merge_filled(filled) if len(filled) > 1 else (filled or [self.empty()])[0]
 
     def compact(self, state: State, is_part: bool = False) -> None:
         for unsorted in self.unsorted(state):
@@ -322,9 +323,9 @@ class Task(Aggregator[State]):
     ) -> tuple[Any, KnownLabels]:
         """The labels of rows that count, as a batch holds them. Scores help to word an error."""
         is_positive, negative = self.binary_labels.read(y, known.negative, scores)
-        return is_positive, known if negative == known.negative else known._replace(
-            negative=negative
-        )
+        if negative != known.negative:
+            known = known._replace(negative=negative)
+        return is_positive, known
 
     def check_lone_labels(self, y: Column, known: KnownLabels) -> KnownLabels:
         """Checks labels that came without outputs. Ignored ones pass."""
@@ -333,7 +334,7 @@ class Task(Aggregator[State]):
         return self.check_labels(y, known)[1]
 
     def shared(self, parts: Sequence[KnownLabels]) -> KnownLabels:
-        """What they know between them, or an error if their rows do not go together."""
+        """What the parts know between them, or an error if their rows do not go together."""
         negatives, *examples = zip(*parts, strict=True)
         negative = self.binary_labels.shared_negative(negatives)
         return KnownLabels(negative, *map(least, ("class", "key", "group"), examples))

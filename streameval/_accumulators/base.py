@@ -30,6 +30,7 @@ _AN_ARRAY = np.empty(0)
 # This becomes torch's own function once that is at hand, which saves finding it for each event.
 _is_compiling: Callable[[], bool] | None = None
 _UNCOMPILED: dict[object, Callable[..., None]] = {}
+# A forked child gives each of these accumulators a new lock.
 _LIVING: "weakref.WeakValueDictionary[int, Accumulator[Any]]" = weakref.WeakValueDictionary()
 
 
@@ -42,7 +43,7 @@ class Accumulator(Generic[Report]):
 
     _why_no_merge: str | None = None
     _buffer: Buffer
-    _lock: "threading.RLock"  # Only `_commit` takes it.
+    _lock: "threading.RLock"  # Appending a row and reading need no lock.
 
     def __init_subclass__(cls, runs: type[Codec[Any]] | None = None) -> None:
         super().__init_subclass__()
@@ -85,7 +86,9 @@ class Accumulator(Generic[Report]):
             if (buffer := self._buffer).rows.take(y, output, weight):
                 return
         rows = buffer.aggregator.check_plain(y, output, weight, columns, known := buffer.known)
-        if (type(rows) is Batch and not buffer.makes_room(rows)) or not buffer.rows.append(rows):
+        if (type(rows) is Batch and not buffer.reserves_bytes(rows)) or not buffer.rows.append(
+            rows
+        ):
             self._change(self._adding, y, output, weight, columns, (rows, known))
 
     def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
@@ -115,7 +118,10 @@ class Accumulator(Generic[Report]):
     def _adding(
         self, y: Any, output: Any, weight: Any, columns: Keywords, plain: Any = (None, None)
     ) -> Sequence[Step]:
-        """`plain` has what `check_plain` gave, if it was asked, and the labels known then."""
+        """Checks the rows, and gives the step that adds them.
+
+        If the caller has asked `check_plain`, `plain` has its answer and the labels known then.
+        """
         aggregator, known = self._codec, self._known()
         rows, known_then = plain
         if known_then != known:

@@ -25,7 +25,7 @@ from streameval._state.exact import ExactHistogram
 from streameval._state.histogram import BinaryState, ScoreSorter, SplitRows
 from streameval._state.lazy import Discarded, Lazy
 
-# With this room, batches of thousands of rows share one `add`, and still fit the processor's cache.
+# In this many bytes, batches of thousands of rows share one `add`, and still fit the CPU's cache.
 MOST_WAITING_BYTES = 1 << 19
 _ONE_HOT_REMEDY = (
     "Pass the positive class's column of each, such as y[:, 1] and score[:, 1], or use "
@@ -47,9 +47,9 @@ class BinaryTask(ScoredTask[BinaryState]):
         self.binary_labels = BinaryLabels(self._positive, arguments["pos_label"] is not None)
         self.plain_row = self._positive, 0.5
         self._sorter = ScoreSorter(self.max_bins)
-        if self.ranking:  # A small cap asks for little memory, and so gets less room.
-            room = min(MOST_WAITING_BYTES, 8 * (self.max_bins or MOST_WAITING_BYTES))
-            self.waiting_bytes = max(self.waiting_bytes, room)
+        if self.ranking:  # A small cap asks for little memory, so fewer rows wait.
+            most = min(MOST_WAITING_BYTES, 8 * (self.max_bins or MOST_WAITING_BYTES))
+            self.waiting_bytes = max(self.waiting_bytes, most)
         no_scores = Lazy.of(self._sorter, ExactHistogram()) if self.ranking else Discarded()
         self._empty = BinaryState(0, Confusion(), False, no_scores)
 
@@ -77,8 +77,8 @@ class BinaryTask(ScoredTask[BinaryState]):
             {self._positive: True} if negative is None else {self._positive: True, negative: False}
         )
 
-    def waiting_rows(self, room: int) -> int:
-        return room // core.ROW_BYTES
+    def most_waiting_rows(self, most_bytes: int) -> int:
+        return most_bytes // core.ROW_BYTES
 
     def new_rows(self, known: KnownLabels, most: int) -> core.Rows:
         """Until rows have shown the negative label, it expects 0, if that could be the one."""
@@ -114,7 +114,7 @@ class BinaryTask(ScoredTask[BinaryState]):
         return core.RunningCounts(track, state, self.threshold, output)
 
     def running_pairs(self, track: Any, state: BinaryState) -> Any:
-        """It gives None where a float could not hold the pairs, or the grid's cells."""
+        """Follows the AUC, unless a float could not hold the pairs or number the grid's cells."""
         histogram, (won, possible) = state.histogram, state.pairs
         shift, runs, entries = histogram.as_rivals()
         if possible > 1e300 or (not histogram.exact and shift < 64 - sys.float_info.mant_dig):
@@ -147,9 +147,8 @@ class BinaryTask(ScoredTask[BinaryState]):
         return state.rows / MAX_ROWS
 
     def same(self, state: BinaryState, other: BinaryState) -> bool:
-        return self._same_scores(state, other) and self._scale_field(state) == self._scale_field(
-            other
-        )
+        is_scale_alike = self._scale_field(state) == self._scale_field(other)
+        return is_scale_alike and self._same_scores(state, other)
 
     def as_given(self, batch: Batch, known: KnownLabels) -> tuple[Any, Any]:
         labels = np.array([known.negative, self._positive], object)

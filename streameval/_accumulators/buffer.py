@@ -39,11 +39,12 @@ class Backlog:
 
     def __init__(self, aggregator: Any, state: Any, chunks: Sequence[Any], rows: Any) -> None:
         self.aggregator, self.rows = aggregator, rows
-        # This has the latest state that was worked out, the chunks after it, and the rows in it.
+        # The memo has the latest state that was worked out, the chunks that are not yet in it, and
+        # how many of `rows` are.
         self.memo = state, chunks, 0
 
     def state_at(self, stop: int, earlier: Any) -> Any:
-        """With that many of the rows. If the memo is past them, it starts from the earlier one."""
+        """The state with the first `stop` rows. `earlier` is a memo, for if ours is past them."""
         memo = self.memo
         is_past = memo[2] > stop
         state, chunks, taken = earlier if is_past else memo
@@ -70,9 +71,10 @@ class Buffer:
 
     # While reads come every few rows, this follows the counts, and gives reports without a state.
     running: Any = None
-    _read_to: int | None = None
-    # Once a merge waits, this has the bytes that further ones may take, and their fullness.
-    _merge_room: tuple[int, float] | None = None
+    _last_read_at: int | None = None  # This many rows were waiting at the last read.
+    # Once merges wait, this has the bytes that further ones may take, and the share of its limits
+    # that the state would take with them all.
+    _waiting_merges: tuple[int, float] | None = None
 
     def __init__(
         self,
@@ -80,12 +82,14 @@ class Buffer:
         state: Any,
         known: KnownLabels,
         chunks: Sequence[Any] = (),
-        room: int | None = None,
+        most_bytes: int | None = None,
     ) -> None:
-        """`room` is the bytes of batches that may wait."""
+        """Batches may wait until they take `most_bytes`, which by default the aggregator says."""
+        if most_bytes is None:
+            most_bytes = aggregator.most_waiting_bytes(state)
         self.aggregator, self._known = aggregator, known
-        self._room = self._spare = room = aggregator.room(state) if room is None else room
-        self.rows = aggregator.new_rows(known, aggregator.waiting_rows(room))
+        self._most_bytes = self._spare_bytes = most_bytes
+        self.rows = aggregator.new_rows(known, aggregator.most_waiting_rows(most_bytes))
         self._backlog = Backlog(aggregator, state, chunks, self.rows)
 
     @property
@@ -99,15 +103,15 @@ class Buffer:
         """The state with every row so far, and how many of `rows` are in it."""
         memo = self._backlog.memo
         state = self._backlog.state_at(stop := len(self.rows), memo)
-        self._read_to = stop
+        self._last_read_at = stop
         return state, stop
 
     def state(self) -> Any:
         return self.latest()[0]
 
     def report(self) -> Any:
-        """From the state. If the last read was just now, the next will need none."""
-        aggregator, last = self.aggregator, self._read_to
+        """The state's report. If reads come every few rows, it also starts to follow the rows."""
+        aggregator, last = self.aggregator, self._last_read_at
         (state, stop), self.running = self.latest(), None
         report, size = aggregator.warned_report(state), aggregator.followed_rows
         if last is not None and 0 < stop - last <= most_steps(size or ALL_ROWS):
@@ -125,21 +129,21 @@ class Buffer:
 
     def copy(self) -> "Buffer":
         state, chunks = self._backlog.parts()
-        twin = Buffer(self.aggregator, state, self.known, chunks, self._room_left())
-        twin._merge_room = self._merge_room
+        twin = Buffer(self.aggregator, state, self.known, chunks, self._bytes_for_successor())
+        twin._waiting_merges = self._waiting_merges
         return twin
 
-    def _room_left(self) -> int:
-        """Once rows are carried over, no more may wait until all have joined the state."""
-        return 0 if len(self.rows) else self._room
+    def _bytes_for_successor(self) -> int:
+        """A buffer that takes over waiting rows lets no more wait, or they could pile up."""
+        return 0 if len(self.rows) else self._most_bytes
 
-    def makes_room(self, batch: Batch) -> bool:
-        """Sets bytes aside for a batch, if it can wait. That gains nothing if a read is to come."""
+    def reserves_bytes(self, batch: Batch) -> bool:
+        """Whether the batch may wait. Waiting gains nothing for a user who reads between calls."""
         size = batch.nbytes
-        if self.rows.has_scores or self._read_to is not None or 4 * size > self._room:
+        if self.rows.has_scores or self._last_read_at is not None or 4 * size > self._most_bytes:
             return False
-        self._spare -= size
-        return self._spare >= 0
+        self._spare_bytes -= size
+        return self._spare_bytes >= 0
 
     def appending(self, rows: Any, known: KnownLabels) -> Step | None:
         """The step that lets a checked event or batch wait, if it can."""
@@ -147,9 +151,9 @@ class Buffer:
             return None
         if not isinstance(rows, Batch):
             return partial(self.rows.extend, [rows])
-        if self.makes_room(rows):
+        if self.reserves_bytes(rows):
             return partial(self.rows.extend, [rows.copy()])
-        fits = 4 * (len(self.rows) + rows.rows) <= self._room
+        fits = 4 * (len(self.rows) + rows.rows) <= self._most_bytes
         if fits and rows.rows <= most_steps(self.aggregator.followed_rows):
             return partial(self.rows.extend, list(rows.events()))  # Only events can be followed.
         return None
@@ -159,28 +163,31 @@ class Buffer:
         self.rows.close()
         state, chunks = self._backlog.parts()
         if batch is not None:
-            if 4 * batch.nbytes > self._room:  # Joining the waiting rows to it would copy it.
+            if 4 * batch.nbytes > self._most_bytes:  # Joining the waiting rows to it would copy it.
                 state, chunks = _with_chunks(self.aggregator, state, chunks), ()
             chunks = *chunks, batch
         return _settled(self.aggregator, state, chunks, known)
 
     def merged(self, others: "Sequence[Buffer]") -> "Buffer":
-        """With the others' rows.
+        """The next buffer, which has the others' rows too.
 
-        They wait until they outweigh this state, as long as no limit is near. Otherwise summing
-        many parts would go over the growing total once for each of them.
+        Their states wait until they outweigh this state, as long as no limit is near. Otherwise
+        summing many parts would go over the growing total once for each of them.
         """
         self.rows.close()
         merge = _Merge([other.state() for other in others], sum(other.nbytes for other in others))
         aggregator = self.aggregator.respelled([other.aggregator for other in others])
         known = aggregator.task.shared([own.known for own in (self, *others)])
         state, chunks = self._backlog.parts()
-        spare, fullness = self._merge_room or (aggregator.nbytes(state), aggregator.fullness(state))
+        spare, fullness = self._waiting_merges or (
+            aggregator.nbytes(state),
+            aggregator.fullness(state),
+        )
         spare -= merge.nbytes
         fullness += sum(map(aggregator.fullness, merge.states))
         if spare > 0 and fullness <= 0.5 and len(chunks) < MOST_CHUNKS:
-            merged = Buffer(aggregator, state, known, (*chunks, merge), self._room_left())
-            merged._merge_room = spare, fullness
+            merged = Buffer(aggregator, state, known, (*chunks, merge), self._bytes_for_successor())
+            merged._waiting_merges = spare, fullness
             return merged
         return _settled(aggregator, state, (*chunks, merge), known)
 

@@ -33,7 +33,7 @@ from streameval._state.matrix import (
 
 @lru_cache(16)
 def _key_reader(classes: ClassIndex, least_class: Label | None) -> Callable[[Any], Any]:
-    """It gives a label's key, or None if the label is ignored or needs the full check."""
+    """A function from a label to its key, or to None if it is ignored or needs the full check."""
 
     def key_of(label: Any) -> Any:
         return None if (key := classes.key(label, least_class)) == classes.ignored else key

@@ -22,7 +22,7 @@ from streameval._state.counts import pooled
 
 
 class DistributionTask(BinaryTask):
-    """It pays no heed to `y`, and takes every row as positive."""
+    """A binary task that ignores `y`, and takes every row as positive."""
 
     name = "ScoreDistribution"
     view = DistributionReport
@@ -55,7 +55,7 @@ class DistributionTask(BinaryTask):
 
 
 class ClassDistributionTask(MulticlassTask):
-    """It pays no heed to `y`, and takes each row's predicted class as its label."""
+    """A multiclass task that ignores `y`, and takes each row's predicted class as its label."""
 
     name = DistributionTask.name
     takes_labels = False

@@ -16,7 +16,7 @@ from streameval._state.matrix import Cells, Slots
 
 # This stands for the size of a window that no row ever leaves.
 ALL_ROWS = sys.maxsize
-# Following so many rows one by one costs about as much as adding them to a state together.
+# Following this many rows one by one costs about as much as adding them to a state together.
 FEW_STEPS = 64
 # Following one row costs about as much as going over this many of a window's rows afresh.
 ROWS_PER_STEP = 32
@@ -32,7 +32,7 @@ def most_steps(size: int) -> int:
 
 
 def example_of(report: Any, field: str) -> tuple[type, str, dict[str, Any]]:
-    """The core makes copies of a new report, each with a reading in that field."""
+    """What the core needs to make copies of an unread report, each with a reading in that field."""
     return type(report), field, vars(report)
 
 
@@ -83,7 +83,7 @@ class Follower:
         return state.summary() if self._size < ALL_ROWS else state
 
     def pairs_at(self, stop: int) -> Any:
-        """From the state. Only a user who keeps reading the AUC pays for following the pairs."""
+        """The state's pairs. The core starts to follow them only if the AUC is read often."""
         if (steps := stop - self._pairs_read_to) > 0:
             self.running_pairs, self._pairs_read_to = None, stop
             if steps <= most_steps(self._size):
@@ -132,7 +132,7 @@ def _as_its_state(reading: Any) -> tuple[Any, ...]:
 
 
 class CountsReading(NamedTuple):
-    """The `ScoredRows` of a binary task."""
+    """A binary task's `ScoredRows` at one read. All but the counts are found on demand."""
 
     rows: int
     counts: Confusion
@@ -158,7 +158,7 @@ class CountsReading(NamedTuple):
 
 
 class MarginsReading(NamedTuple):
-    """A `Matrix`. It can have slots for classes whose rows have left the window."""
+    """A `Matrix` at one read. It can have slots for classes whose rows have left the window."""
 
     rows: int
     slots: Slots

@@ -95,7 +95,7 @@ def rebuild(record: Record) -> Any:
 
 
 def _build(kind: object, settings: object, depth: int) -> Any:
-    """The public classes check the settings. One that is a mapping is a wrapped accumulator."""
+    """An empty accumulator, whose class checks the settings. A mapping is a wrapped accumulator."""
     if not (isinstance(kind, str) and isinstance(settings, dict) and depth):
         raise impossible("what it wraps is no accumulator")
     if kind not in SAVED_KINDS:

@@ -1,5 +1,6 @@
 """A task in which each row has one class, and a score for every class."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, cast
@@ -62,6 +63,7 @@ from streameval._state.matrix import MatrixCounts, listed_margins, merge_matrice
 from streameval._state.sorting import Indices
 
 _SHAPE_REMEDY = "Pass one class per row of scores: of one-hot rows, the argmax."
+_PLAIN_LABELS = (int, str, np.int64)
 _FURTHER = "further_"  # This starts the names of the saved arrays that are beside the columns.
 # `one_vs_one` keeps a histogram for each ordered pair of classes.
 MAX_COMPARED_CLASSES = 100
@@ -114,6 +116,23 @@ class MulticlassTask(ColumnTask[MulticlassState]):
         checked_scores, _ = self.check_outputs(scores, known)
         truth, _ = self.check_labels(labels, known)
         return Checked(Batch(truth, checked_scores, weights), known, labels)
+
+    def check_plain(
+        self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
+    ) -> Batch | None:
+        """Takes one unweighted event whose scores are finite floats, as a batch of one row."""
+        classes = self.classes
+        key = classes.key(y) if weight is None and type(y) in _PLAIN_LABELS else None
+        if key is None or key == classes.ignored:
+            return None
+        if type(output) is list:
+            is_plain = set(map(type, output)) == {float} and math.isfinite(sum(output))
+        else:
+            is_floats = type(output) is np.ndarray and output.dtype in (np.float64, np.float32)
+            is_plain = is_floats and output.ndim == 1 and bool(np.isfinite(output).all())
+        if not is_plain or len(output) != classes.count:
+            return None
+        return Batch(np.array([key], classes.key_type), np.array([output]))
 
     def check_outputs(self, outputs: Column, known: KnownLabels) -> tuple[Values, KnownLabels]:
         scores = read_scores(outputs, allow_masked=self.logits).reshape(-1, outputs.width)
@@ -311,15 +330,16 @@ class MulticlassCountsTask(MulticlassTask):
             if grid.dtype not in (np.float32, np.float64):
                 return self._check_in_full(y, output, weight, columns, known)
             reduced = reduce_scores(grid, self.logits)
-        telltale = Column.read(self.output_name, reduced.telltale)
-        whole_shape = (*telltale.shape, self.classes.count)
+        # One score stands for each row. It is invalid or off the scale if any in the row is.
+        extremes = Column.read(self.output_name, reduced.telltale)
+        whole_shape = (*extremes.shape, self.classes.count)
         labels.require_shape_of(
-            telltale._replace(shape=whole_shape, has_class_axis=True, source=output), _SHAPE_REMEDY
+            extremes._replace(shape=whole_shape, has_class_axis=True, source=output), _SHAPE_REMEDY
         )
-        labels, telltale, weights = counted_rows(labels, telltale, weight, self.ignore_label)
-        if grid is not None and not np.isfinite(telltale.values).all():
+        labels, extremes, weights = counted_rows(labels, extremes, weight, self.ignore_label)
+        if grid is not None and not np.isfinite(extremes.values).all():
             return self._check_in_full(y, output, weight, columns, known)  # This names the score.
-        scores, (truth, _) = read_scores(telltale), self.check_labels(labels, known)
+        scores, (truth, _) = read_scores(extremes), self.check_labels(labels, known)
         counted = slice(None) if labels.positions is None else labels.positions
         predicted, ahead = to_numpy("score", reduced.predicted).reshape(-1)[counted], None
         if self.top_k and grid is not None:
@@ -347,9 +367,9 @@ class MulticlassCountsTask(MulticlassTask):
     def _rounded_down(self, ahead: Indices) -> Any:
         return np.array([0, *self.top_k])[np.searchsorted(self.top_k, ahead, "right")]
 
-    def _outputs(self, predicted: Indices, ahead: Indices | None, telltale: Any) -> Any:
+    def _outputs(self, predicted: Indices, ahead: Indices | None, extremes: Any) -> Any:
         outputs = np.zeros((3, len(predicted)), self.classes.key_type)
-        outputs[0], outputs[2] = predicted, is_no_probability(telltale)
+        outputs[0], outputs[2] = predicted, is_no_probability(extremes)
         if ahead is not None:
             outputs[1] = self._rounded_down(ahead)
         return outputs.T

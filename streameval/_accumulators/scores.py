@@ -54,7 +54,7 @@ class ScoredTask(Task[State]):
         self.gaps = gaps, gaps + self._OFF_SCALE_GAPS * self.needs_probabilities
 
     def leaves_scale(self, was_off_scale: bool, scores: Scores) -> bool:
-        """Whether a score lies outside [0, 1]. It looks only if the answer can be of use."""
+        """Whether a score lies outside [0, 1]. Scores whose units are declared are not searched."""
         return was_off_scale or (self._watches_scale and are_off_scale(scores))
 
     def judged_by(self, states: Iterable[Any]) -> Self:
@@ -116,7 +116,10 @@ def read_binary_arguments(
 
 
 class ColumnTask(ScoredTask[State]):
-    """Its states have `columns`, and `outcomes`: the rows' mass by how they turned out."""
+    """A task with a column of scores for each class or label.
+
+    Its states have `columns`, and `outcomes`: the rows' mass by how they turned out.
+    """
 
     def __init__(self, arguments: dict[str, Any], declared: Declared, width: int) -> None:
         """`width` is the number of columns that are ranked."""

@@ -64,7 +64,7 @@ class ClassDistributionReport(Unlabelled):
     _rows: MulticlassReport
 
     def __init__(self, rows: MulticlassReport) -> None:
-        """Only `estimate` needs each row's label to be its predicted class."""
+        """`estimate` needs rows whose label is their predicted class. The rest ignore labels."""
         self.__dict__.update(_rows=rows, _logits=rows._logits)
 
     @property
@@ -211,7 +211,7 @@ def scores_in(report: Any) -> Any:
 
 
 class _EstimatedShares(AverageReport):
-    """Of one class, or the mean of several."""
+    """The expected metrics of one class, or their mean over several."""
 
     _auc: float
 
@@ -221,7 +221,7 @@ class _EstimatedShares(AverageReport):
 
     @property
     def roc_auc(self) -> float:
-        """Of each class against the rest."""
+        """The AUC of the class against the rest, or the mean of those."""
         return self._auc
 
 

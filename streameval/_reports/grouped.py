@@ -190,7 +190,7 @@ class GroupedReport(Printable, Comparable, Generic[Report]):
         return cast(float, getattr(self.difference(mean), field))
 
     def _group_values(self) -> dict[str, float]:
-        """With the intervals of the means."""
+        """The groups' own keys of `to_dict`, and the ends of the means' intervals."""
         values = {key: work_out() for key, work_out in self._further_values().items()}
         for mean in filter(values.__contains__, _MEANS):
             values |= under(mean, self.interval(mean)._asdict())

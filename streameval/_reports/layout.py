@@ -56,7 +56,7 @@ def format_count(count: int, one: str, many: str) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """Roughly, in the longest unit that it has two of."""
+    """The duration rounded to the longest unit of which it has at least two."""
     units = (86_400, "days"), (3600, "hours"), (60, "minutes")
     size, unit = next((own for own in units if seconds >= 2 * own[0]), (1, "seconds"))
     return format_count(round(seconds / size), unit[:-1], unit)
@@ -102,8 +102,9 @@ class Page(NamedTuple):
         return "\n\n".join(filter(None, blocks))
 
     def as_html(self) -> str:
-        notes = "".join(_tag("p", note) for note in self.notes)
-        return f"<div>{_tag('b', self.title)}{''.join(map(_grid_html, self.grids))}{notes}</div>"
+        grids = "".join(map(_grid_html, self.grids))
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f"<div><b>{html.escape(self.title)}</b>{grids}{notes}</div>"
 
 
 class Printable(Frozen):
@@ -200,7 +201,7 @@ class Printable(Frozen):
         return pandas.DataFrame(list(rows.values()), pandas.Index(list(rows), name=noun))
 
     def _frame_rows(self, intervals: bool) -> tuple[Any, Mapping[Any, Mapping[str, float]]]:
-        """What the frame's rows are, and each one's values."""
+        """The name of the frame's index, and each row's values."""
         values = self.scalars()
         found = cast(Any, self)._with_intervals(values) if intervals else {}
         ends = ("low", "high") if intervals else ()
@@ -248,12 +249,9 @@ def _grid_text(grid: Grid) -> str:
 
 
 def _grid_html(grid: Grid) -> str:
-    head = "".join(_tag("th", cell) for cell in grid[0])
-    rows = (_tag("th", row[0]) + "".join(_tag("td", cell) for cell in row[1:]) for row in grid[1:])
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    headings, *rows = (map(html.escape, row) for row in grid)
+    head, body = "</th><th>".join(headings), ""
+    for name, *cells in rows:
+        body += f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+    table = f"<table><thead><tr><th>{head}</th></tr></thead><tbody>{body}</tbody></table>"
     return f'<div class="scroll">{table}</div>'
-
-
-def _tag(name: str, text: str) -> str:
-    return f"<{name}>{html.escape(text)}</{name}>"

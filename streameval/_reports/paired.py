@@ -50,7 +50,7 @@ from streameval._state.threads import map_threaded
 # These are the differences that `to_dict` and the page have. The first one decides who is ahead.
 _MAIN_BINARY = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
 _MAIN_CLASSES = ("accuracy", "macro/precision", "macro/recall", "macro/f1")
-# Each of these is a share of rows that are the same for both models.
+# Each of these shares has the same rows in its denominator for both models.
 _OF_THE_SAME_ROWS = ("accuracy", "recall", "specificity", "fpr", "predicted_rate")
 _AT_THE_THRESHOLD = (*_OF_THE_SAME_ROWS, *SHARES, *SIGNED)
 _CONFIDENCE = 0.95
@@ -185,15 +185,18 @@ class PairedReport(Printable, Comparable, Generic[Report]):
             rows = self._reports[0]._effective_rows(frequencies)
         return test if as_delong else differences.within_reach(test, rows, level)
 
-    def _apart(self, metric: str, level: float, frequencies: bool) -> Difference:
-        """A precision of 1 on one row shows no variance, so only its own interval can tell."""
+    def _as_unpaired(self, metric: str, level: float, frequencies: bool) -> Difference:
+        """Tests the models as if on different rows, for a metric that lies at an end of its range.
+
+        A precision of 1 on one row shows no variance, which only its own interval allows for.
+        """
         model, baseline = self._reports
         return cast(Difference, model._unpaired(baseline, metric, level, frequencies))
 
     def _of_counts(self, metric: str, value: float, level: float, frequencies: bool) -> Difference:
         squares = cell_squares(cells := self._cells[0], frequencies)
         if value and {-1 if metric in SIGNED else 0, 1} & set(self._both(metric)):
-            return self._apart(metric, level, frequencies)
+            return self._as_unpaired(metric, level, frequencies)
         sides = zip(self._reports, self._cells, strict=True)
         own, theirs = (report._named_cells.influences(metric, own) for report, own in sides)
         parts, rows = variances.by_true_class(own - theirs, cells, squares)
@@ -212,7 +215,7 @@ class PairedReport(Printable, Comparable, Generic[Report]):
             at_ends = [own in (0, 1) for own in self._both(metric)]
             is_blind = all(at_ends) if metric == "roc_auc" else any(at_ends)
             if is_blind and not self._scores.value().are_equal:
-                return self._apart(metric, level, frequencies)
+                return self._as_unpaired(metric, level, frequencies)
             spreads = variances.floored(spreads) if metric == "roc_auc" else spreads
         parts = [own.variance + own.heavy.variance * (not as_delong) for own in spreads]
         rows = [own.rows for own in spreads]
@@ -257,7 +260,7 @@ class PairedReport(Printable, Comparable, Generic[Report]):
         """
         are_hits, masses = [], self._cells[0].masses
         for truth, predicted, *_ in self._cells:
-            # With several classes only accuracy comes here, for which the first class is no matter.
+            # Of several classes only accuracy is tested here, and any class can stand as positive.
             is_right, is_first = truth == predicted, truth == 0
             cells = (
                 is_right & is_first,
@@ -299,7 +302,7 @@ class PairedReport(Printable, Comparable, Generic[Report]):
         return own or (theirs and f"In the baseline: {theirs}")
 
     def _plain_difference(self, metric: str) -> Difference:
-        """Unasked, a test that the state cannot give is left out."""
+        """The difference for a table, with NaN for a test that the state cannot give."""
         with suppress(NoInterval):
             return self.difference(metric, _CONFIDENCE)
         return Difference(self._value(metric))
@@ -370,7 +373,7 @@ class PairedReport(Printable, Comparable, Generic[Report]):
         return int(math.copysign(p_value < 1 - _CONFIDENCE, value))
 
     def _verdict(self, metric: str, opening: str = "On") -> str:
-        """One metric decides, since one of six would often differ by chance."""
+        """Which model is ahead. One metric decides, since one of six often differs by chance."""
         try:
             self.difference(metric)
         except NoInterval as error:

@@ -37,7 +37,7 @@ class PeriodsReport(Printable, Mapping[datetime, Report]):
     _reporter: Reporter
     _calendar: Calendar
     _dropped: int | None  # This is the newest period that `keep` has dropped.
-    _range: tuple[int, int]  # `between` has left out all times but these.
+    _range: tuple[int, int]  # `between` has left out the times outside this range.
     _reports: dict[int, Any]
 
     def __init__(

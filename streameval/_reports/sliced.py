@@ -68,7 +68,7 @@ class Naming(NamedTuple):
     """What is known of a report's keys."""
 
     columns: tuple[str, ...] = ()  # If the keys are tuples, these name their entries.
-    are_listed: bool = False  # It tells whether the user chose all the slices, and no hash did.
+    are_listed: bool = False  # This is true if the user chose all the slices, and no hash did.
     ranks: Ranks = NO_RANKS
 
     def in_order(self, keys: Iterable[Key]) -> list[Key]:
@@ -195,7 +195,7 @@ class SlicedReport(Printable, Comparable, Mapping[Key, Report]):
         return bounds.mean_bounds(each, [report.total_weight for report in reports], self.n)
 
     def _estimate(self, key: str, value: float, frequencies: bool) -> intervals.Estimate:
-        """Of `group_auc`. The slices vary by themselves, and so do their shares of the rows."""
+        """The estimate of `group_auc`. Each slice's AUC varies, and so does its share of rows."""
         if not isinstance(model_of(self.other), BinaryReport):
             raise NoInterval(key, "a slice of several classes has no interval of its macro AUC.")
         if math.isnan(value):

@@ -402,29 +402,37 @@ def value_of(view: Any, key: object, name: str) -> float:
 def value_at(view: Any, key: str) -> float:
     """One key's value, with nothing else worked out. The KeyError may hold a remedy."""
     step, _, rest = key.partition("/")
-    if view._WHOLE and step != view._NAMED:
-        if work_out := view._further_values().get(key):
-            return cast(float, work_out())
-        is_an_end = key.rpartition("/")[0] in view._further_values()
-        if is_an_end and (asked := view._asked_value(key)) is not None:
-            return cast(float, asked)
-        whole = getattr(view, view._WHOLE)
-        return value_at(whole, rest if step == view._WHOLE and step not in whole._CHILDREN else key)
-    # An average's interval needs the whole matrix, and so is asked of the view that has that.
-    is_own = step != view._NAMED and (step in (*AVERAGES, "samples") or step not in view._CHILDREN)
-    if "/" in key and is_own and (asked := view._asked_value(key)) is not None:
-        return cast(float, asked)
-    if step in view._CHILDREN:
-        return value_at(getattr(view, step), rest)
     if step == view._NAMED:
         name, _, rest = rest.partition("/")
         if name not in view._names_by_key:
             raise KeyError(f"Its {step} names are {shown(list(view._names_by_key))}.")
         return value_at(view._named_parts()[view._names_by_key[name]], rest)
-    own, bounded = keys_of_view(view), step.removesuffix("_bounds")
-    if bounded in WITH_ARGUMENT:
-        return _with_argument(view, bounded, key)
-    if step in own or (bounded in ESTIMATES and bounded in own and NO_BOUNDS not in view._gaps):
+    if view._WHOLE:
+        return _value_beside_whole(view, key)
+    # An average's interval needs the whole matrix, and so is asked of the view that has that.
+    is_own = step in (*AVERAGES, "samples") or step not in view._CHILDREN
+    if "/" in key and is_own and (asked := view._asked_value(key)) is not None:
+        return cast(float, asked)
+    return value_at(getattr(view, step), rest) if step in view._CHILDREN else _own_value(view, key)
+
+
+def _value_beside_whole(view: Any, key: str) -> float:
+    """A report of groups or periods has a few keys of its own, and the rest are its `overall`'s."""
+    further = view._further_values()
+    if key in further:
+        return cast(float, further[key]())
+    if key.rpartition("/")[0] in further and (asked := view._asked_value(key)) is not None:
+        return cast(float, asked)
+    whole, (step, _, rest) = getattr(view, view._WHOLE), key.partition("/")
+    return value_at(whole, rest if step == view._WHOLE and step not in whole._CHILDREN else key)
+
+
+def _own_value(view: Any, key: str) -> float:
+    step = key.partition("/")[0]
+    own, metric = keys_of_view(view), step.removesuffix("_bounds")
+    if metric in WITH_ARGUMENT:
+        return _with_argument(view, metric, key)
+    if step in own or (metric in ESTIMATES and metric in own and NO_BOUNDS not in view._gaps):
         value = getattr(view, step)
         value = value._asdict() if hasattr(value, "_asdict") else value
         entries = under(step, value) if isinstance(value, Mapping) else {step: value}
@@ -432,7 +440,7 @@ def value_at(view: Any, key: str) -> float:
             return cast(float, entries[key])
     if work_out := view._further_values().get(key):
         return cast(float, work_out())
-    is_known = step in _SOUGHT or (hasattr(type(view), step) and why_lacking(view, step))
+    is_known = step in _SOUGHT or hasattr(type(view), step)
     raise KeyError(_remedy(view, step) if is_known and not has_attribute(view, step) else "")
 
 

@@ -86,11 +86,8 @@ class Groups(Wrapper[GroupedState]):
         chunk = GroupChunk.of(batch.cut(0, batch.rows).copy())
         return GroupedState(overall, state.chunks.plus(chunk, batch.rows))
 
-    def merge(self, states: Sequence[GroupedState]) -> GroupedState:
-        filled = [state for state in states if state.rows]
-        if len(filled) < 2:
-            return filled[0] if filled else self.empty()
-        wholes, (first, *others) = zip(*filled, strict=True)
+    def merge_filled(self, states: Sequence[GroupedState]) -> GroupedState:
+        wholes, (first, *others) = zip(*states, strict=True)
         return GroupedState(self.inner.merge(wholes), first.merged(others))
 
     def rows_of(self, state: GroupedState) -> GroupedRows:
@@ -119,7 +116,7 @@ class Groups(Wrapper[GroupedState]):
         return GroupedState(overall, Lazy.of(self._empty.chunks.sorter, [chunk]))
 
     def _keys_in(self, overall: Any) -> list[Any]:
-        """By their numbers. A predicted `ignore_label` comes after the listed classes."""
+        """The key of each class's number. A predicted `ignore_label` comes after the classes."""
         listed, classes = self.inner.report(overall).classes, self.task.classes
         return classes.keys_at(np.arange(len(listed) + (classes.ignored is not None)), listed)
 

@@ -94,11 +94,8 @@ class TwoModels(Wrapper[PairedState]):
             scores.plus(JointScores.of(batch), batch.rows) if self._pairs_scores else scores,
         )
 
-    def merge(self, states: Sequence[PairedState]) -> PairedState:
-        filled = [state for state in states if state.rows]
-        if len(filled) < 2:
-            return filled[0] if filled else self.empty()
-        models, baselines, *joints = zip(*filled, strict=True)
+    def merge_filled(self, states: Sequence[PairedState]) -> PairedState:
+        models, baselines, *joints = zip(*states, strict=True)
         outcomes, scores = (first.merged(others) for first, *others in joints)
         return PairedState(self.inner.merge(models), self.inner.merge(baselines), outcomes, scores)
 
@@ -183,7 +180,7 @@ class TwoModels(Wrapper[PairedState]):
 
 
 def _listed_outcomes(outcomes: Lazy[JointCounts], classes: ClassIndex) -> JointCounts:
-    """With the classes numbered as they are listed, and not as they came. `keys` is that list."""
+    """The outcomes with the classes numbered as a report lists them. `keys` is that list."""
     keys, codes = (held := outcomes.value()).keys, held.columns
     present = [keys[code] for code in np.unique(codes).tolist()]
     numbers, listed = classes.numbers(keys, present), classes.listed(present)

@@ -17,7 +17,7 @@ from streameval._saving.fields import Arrays, Encoded, require
 from streameval._saving.journal import decode_panes, encode_panes
 from streameval._wrappers.wrapper import WINDOW, Wrapper
 
-# For more batches or rows than these between two reads, merging afresh costs little more.
+# A read adds at most this many small batches to the last merge. Past that, it merges afresh.
 _MOST_NOTED, _MOST_NOTED_ROWS = 4, 1 << 12
 
 
@@ -46,16 +46,19 @@ class Memo:
 
 
 class PaneState(NamedTuple):
-    """Only a window's late rows depend on the order in which rows came."""
+    """The panes by their numbers, and what is known of the rows that are in none.
+
+    Only a window's late rows depend on the order in which rows came.
+    """
 
     panes: Mapping[int, Any]
     memo: Memo
     latest: int | None = None  # Old panes are dropped by this time.
     dropped: int | None = None  # This is the newest pane whose rows are no longer held.
-    # These rows could not count, as late ones cannot. They are under the pane in which they came.
+    # This counts the rows that were late or invalid, by the pane during which they came.
     missed: Mapping[int, int] = {}
-    # Only a window has the rest.
-    late: int = 0
+    # Only a `TimeWindow` uses the fields from here on.
+    late: int = 0  # This counts all late rows so far.
     # These are the panes that were given up when the clock was set back, and the time until
     # which they are remembered. They are never saved.
     set_aside: "tuple[PaneState, int] | None" = None
@@ -64,7 +67,7 @@ class PaneState(NamedTuple):
 
 
 class Panes(Wrapper[PaneState]):
-    """Times and durations are in microseconds here."""
+    """Files each row in a pane by its time. Times and durations are in microseconds here."""
 
     level, takes_groups = WINDOW, True
     calendar: Calendar
@@ -76,7 +79,7 @@ class Panes(Wrapper[PaneState]):
 
     @abstractmethod
     def first_kept(self, state: PaneState) -> int:
-        """Older panes are dropped."""
+        """The number of the oldest pane that is kept."""
 
     def check(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
@@ -87,13 +90,16 @@ class Panes(Wrapper[PaneState]):
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | None:
-        event: Any = self.inner.check_plain(y, output, weight, columns, known)
-        if type(event) is not tuple:
+    ) -> Event | Batch | None:
+        if (time := event_time(columns.get("time"), self.max_future, self.zone)) is None:
             return None
-        time = event_time(columns.get("time"), self.max_future, self.zone)
-        y, output, weight, key, _ = event
-        return None if time is None else (y, output, weight, key, self._stamped(time))
+        rows: Any = self.inner.check_plain(y, output, weight, columns, known)
+        if type(rows) is tuple:
+            y, output, weight, key, _ = rows
+            return y, output, weight, key, self._stamped(time)
+        if type(rows) is Batch:
+            return rows._replace(times=self._stamped(np.full(rows.rows, time, np.int64)))
+        return None
 
     def _stamped(self, times: Any) -> Any:
         """What a checked row has for its time. `times` is one, or an array of them."""
@@ -103,7 +109,7 @@ class Panes(Wrapper[PaneState]):
         return PaneState({}, Memo())
 
     def _filed(self, state: PaneState, batch: Batch, numbers: Times) -> PaneState:
-        """With each row in the pane of that number. The state's `latest` includes them already."""
+        """The state with each row in the pane of its number. `latest` must cover them already."""
         batch, dropped, first = batch._replace(times=None), None, self.first_kept(state)
         if (is_kept := numbers >= first).all():
             first = int(numbers.min())
@@ -118,7 +124,7 @@ class Panes(Wrapper[PaneState]):
         return self._pruned(state._replace(panes=panes), [dropped])
 
     def missing(self, state: PaneState, times: Times) -> PaneState:
-        """With a missed row at each of those times."""
+        """The state with one more missed row at each of those times."""
         if not len(times):
             return state
         numbers, counts = np.unique(self.calendar.numbers(times), return_counts=True)
@@ -141,6 +147,7 @@ class Panes(Wrapper[PaneState]):
         return whole._replace(panes=merged)
 
     def _pruned(self, state: PaneState, also_dropped: Sequence[int | None]) -> PaneState:
+        """The state without the panes that are too old. `dropped` notes the newest of those."""
         gone = [n for n in (state.dropped, *also_dropped) if n is not None]
         state = state._replace(dropped=max(gone, default=None))
         first, panes = self.first_kept(state), state.panes
@@ -154,7 +161,7 @@ class Panes(Wrapper[PaneState]):
         return state.panes.values()
 
     def compact(self, state: PaneState, is_part: bool = False) -> None:
-        """Going over a year's slices after each batch would cost more than the batch."""
+        """Compacts just the panes that grew. Going over them all could cost more than a batch."""
         before, rows = state.memo.compacted, {n: pane.rows for n, pane in state.panes.items()}
         for number, _ in rows.items() - before.items():
             self.inner.compact(state.panes[number], is_part=True)

@@ -19,11 +19,11 @@ from streameval._wrappers.wrapper import WrapperAccumulator
 CLOCK_SKEW = 300 * SECOND
 
 
-class _Unsaid(str):
+class _DefaultZone(str):
     """Tells the default zone from one that the user gave, which says what a naive time means."""
 
 
-_UTC_UNLESS_SAID = _Unsaid("UTC")
+_DEFAULT_UTC = _DefaultZone("UTC")
 
 
 class Periodic(Panes):
@@ -48,10 +48,10 @@ class Periodic(Panes):
 
     def add(self, state: PaneState, batch: Batch) -> PaneState:
         times = cast(Times, batch.times)
-        return self._filed(self._reaching(state, times), batch, self.calendar.numbers(times))
+        return self._filed(self._with_latest(state, times), batch, self.calendar.numbers(times))
 
-    def _reaching(self, state: PaneState, times: Times) -> PaneState:
-        """One row from the future must not make the whole past look old."""
+    def _with_latest(self, state: PaneState, times: Times) -> PaneState:
+        """Moves `latest` on, but not into the future, which would make the past look old."""
         if self._kept_before_newest is None:
             return state
         if not len(times := times[times <= latest_allowed(CLOCK_SKEW)]):
@@ -60,14 +60,14 @@ class Periodic(Panes):
         return state._replace(latest=latest if state.latest is None else max(latest, state.latest))
 
     def gathered(self, state: PaneState, calendar: Calendar) -> PaneState:
-        """Another calendar's panes as periods. It has none, if any pane would have to be cut."""
+        """Another calendar's panes as periods, or no periods if any pane would have to be cut."""
         if not state.panes or any(calendar.is_cut(n, self.calendar) for n in state.panes):
             return self.empty()
         number_of = self.calendar.holding(calendar)
         parts = [PaneState({number_of(n): pane}, Memo()) for n, pane in state.panes.items()]
         missed = PaneState({}, Memo(), missed=renumbered(state.missed, number_of))
         starts = calendar.starts(state.panes)
-        return self.merge([*parts, self._reaching(missed, starts)])
+        return self.merge([*parts, self._with_latest(missed, starts)])
 
     def report(self, state: PaneState) -> PeriodsReport[Any]:
         reporter = self.inner.judged_by(state.panes.values())
@@ -114,16 +114,16 @@ class Periods(WrapperAccumulator[PeriodsReport[Report]], runs=Periodic):
         template: Accumulator[Report],
         every: Duration,
         *,
-        timezone: Any = _UTC_UNLESS_SAID,
+        timezone: Any = _DEFAULT_UTC,
         keep: Duration | None = None,
     ) -> None:
         inner = Periodic.inner_of(template)
-        zone = None if timezone is _UTC_UNLESS_SAID else timezone
+        zone = None if timezone is _DEFAULT_UTC else timezone
         own = calendar_arguments(read_every("every", every), zone, keep)
         super().__init__(Periodic({"template": inner, **own}))
 
     def _narrowed(self, pick: Callable[[Any], PeriodsReport[Any]]) -> "Periods[Report]":
-        """One with just the periods of the report that `pick` makes of this one's."""
+        """A `Periods` with just those that `pick` leaves, when it is given this one's report."""
         codec, state, known = self._snapshot()
         report = pick(codec.report(state))
         (every, timezone), starts = report._calendar, codec.calendar.start
@@ -134,7 +134,7 @@ class Periods(WrapperAccumulator[PeriodsReport[Report]], runs=Periodic):
 
 
 def calendar_arguments(every: Any, timezone: Any, keep: Any) -> dict[str, Any]:
-    """Checked, and as they are saved. Each can be None."""
+    """The settings of a calendar, checked and in their saved form. Each can be None."""
     return {
         "every": None if every is None else read_every("every", every),
         "timezone": None if timezone is None else read_timezone(timezone),

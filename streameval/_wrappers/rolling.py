@@ -39,7 +39,7 @@ class RollingState:
         self._summary: Any = None
 
     def batch(self) -> Batch:
-        """There must be at least one row."""
+        """The window's rows in one batch. There must be at least one."""
         whole = join_batches(self.batches)
         return whole.cut(whole.rows - self.rows, whole.rows).normalised()
 
@@ -74,11 +74,11 @@ class LastRows(Wrapper[RollingState]):
     def new_rows(self, known: KnownLabels, most: int) -> core.Rows:
         return self.inner.new_rows(known, most)
 
-    def waiting_rows(self, room: int) -> int:
-        return self.inner.waiting_rows(room)
+    def most_waiting_rows(self, most_bytes: int) -> int:
+        return self.inner.most_waiting_rows(most_bytes)
 
     def running_counts(self, track: Any, state: RollingState, follower: Follower) -> Any:
-        """The window's rows are on the track, and so are counted from nothing."""
+        """The core counts the window's rows itself, so it starts from an empty state."""
         inner, nothing = cast(Any, self.inner), self.inner.empty()
         if isinstance(summary := state.summary(), MatrixCounts):
             margins = np.zeros(summary.margins.shape, np.int64)
@@ -86,7 +86,7 @@ class LastRows(Wrapper[RollingState]):
         return inner.running_counts(track, nothing, follower)
 
     def running_pairs(self, track: Any, state: RollingState) -> Any:
-        """Under a cap that it can reach, the AUC is that of the window's own bins."""
+        """The core follows only an exact AUC. One under a cap comes from the window's own bins."""
         inner = cast(Any, self.inner)
         is_exact = inner.max_bins is None or inner.max_bins >= self.size
         return core.RunningPairs(track, (), 0, 0, 0, ALL_ROWS) if is_exact else None
@@ -106,9 +106,6 @@ class LastRows(Wrapper[RollingState]):
             batches[0] = batches[0].cut(spare, batches[0].rows).copy()
         return RollingState(self.inner, batches, min(state.rows + batch.rows, self.size))
 
-    def merge(self, states: Sequence[RollingState]) -> RollingState:
-        raise TypeError(f"a Rolling cannot merge: {Rolling._why_no_merge}")
-
     def report(self, state: RollingState) -> Any:
         return self.inner.report(state.summary())
 
@@ -116,7 +113,7 @@ class LastRows(Wrapper[RollingState]):
         return self.inner.warning(state.summary())
 
     def parts(self, state: RollingState) -> Iterable[Any]:
-        """It holds rows, and no states."""
+        """A `Rolling` holds rows, and no states."""
         return ()
 
     def nbytes(self, state: RollingState) -> int:

@@ -11,7 +11,7 @@ from streameval._accumulators.aggregator import Aggregator, Checked, Keywords, R
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.following import Relay
 from streameval._inputs import classes
-from streameval._inputs.batch import NO_RANKS, Batch, Event, Ranks, join_batches, least_ranks
+from streameval._inputs.batch import NO_RANKS, Batch, Coded, Event, Ranks, join_batches, least_ranks
 from streameval._inputs.keys import plain_key, read_keys, read_listed_keys
 from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.settings import read_count
@@ -48,7 +48,10 @@ class SlicedState(NamedTuple):
 
 
 class _KeyedRows(NamedTuple):
-    """A chunk. Its `rows` are scaled so that `LARGE_PART` of them are worth sorting into slices."""
+    """Rows that wait in a `Lazy`, which sorts them into slices once `rows` reach `LARGE_PART`.
+
+    So `rows` is no count. It is scaled to get there at `ROWS_PER_SLICE` or `WAITING_BYTES`.
+    """
 
     batch: Batch
     rows: float
@@ -123,7 +126,7 @@ class _SliceSorter(Sorter[SliceStates]):
         return SliceStates(slices, self._inner.merge(others))
 
     def kept(self, keys: set[Label]) -> set[Label]:
-        """Those of the keys that get a slice."""
+        """The keys that get a slice: the listed ones, and then those of the lowest precedence."""
         free = keys - self.pinned
         if len(free) <= self.free_slices:
             return keys
@@ -180,14 +183,16 @@ class Slices(Wrapper[SlicedState]):
 
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | None:
+    ) -> Event | Batch | None:
         if (key := plain_key(columns["key"], known.least_key)) is None:
             return None
-        event: Any = self.inner.check_plain(y, output, weight, columns, known)
-        if type(event) is not tuple:
-            return None
-        y, output, weight, _, _ = event
-        return y, output, weight, key, None
+        rows: Any = self.inner.check_plain(y, output, weight, columns, known)
+        if type(rows) is tuple:
+            y, output, weight, _, _ = rows
+            return y, output, weight, key, None
+        if type(rows) is Batch:
+            return rows._replace(keys=Coded(np.zeros(rows.rows, np.uint8), [key]))
+        return None
 
     def empty(self) -> SlicedState:
         return self._empty
@@ -197,11 +202,8 @@ class Slices(Wrapper[SlicedState]):
         ranks = least_ranks([state.ranks, cast(Any, batch.keys).ranks])
         return SlicedState(state.rows + batch.rows, state.states.plus(chunk, chunk.rows), ranks)
 
-    def merge(self, states: Sequence[SlicedState]) -> SlicedState:
-        filled = [state for state in states if state.rows]
-        if len(filled) < 2:
-            return filled[0] if filled else self.empty()
-        rows, (first, *others), ranks = zip(*filled, strict=True)
+    def merge_filled(self, states: Sequence[SlicedState]) -> SlicedState:
+        rows, (first, *others), ranks = zip(*states, strict=True)
         return SlicedState(sum(rows), first.merged(others), least_ranks(ranks))
 
     def report(self, state: SlicedState) -> SlicedReport[Any]:

@@ -36,7 +36,7 @@ from streameval._wrappers.wrapper import WrapperAccumulator
 
 # A week of seconds fits. More is a mistake in a unit.
 MAX_PANES = 1_000_000
-_OF_THE_PAST = ("every", "timezone", "keep")
+_PERIOD_SETTINGS = ("every", "timezone", "keep")
 
 
 class Pane(NamedTuple, Generic[Report]):
@@ -46,21 +46,21 @@ class Pane(NamedTuple, Generic[Report]):
     report: Report
 
 
-class _History(NamedTuple):
+class _PeriodSettings(NamedTuple):
     """The settings of a window's periods, which are compared as one."""
 
     every: str | None = None
     timezone: str | None = None
     keep: float | None = None
 
-    def admits(self, other: "_History", is_merge: bool) -> bool:
+    def admits(self, other: "_PeriodSettings", is_merge: bool) -> bool:
         """A window can start to keep periods, and once loaded can keep them for longer."""
         if is_merge:
             return self._can_become(other) or other._can_become(self)
         is_longer = (self.keep or math.inf) > (other.keep or math.inf)
         return other._can_become(self) or (self[:2] == other[:2] and is_longer)
 
-    def _can_become(self, other: "_History") -> bool:
+    def _can_become(self, other: "_PeriodSettings") -> bool:
         return self.every is None and self.timezone in (None, other.timezone)
 
     def __repr__(self) -> str:
@@ -71,7 +71,10 @@ class _History(NamedTuple):
 
 
 class Window(Panes):
-    """A checked row's time is a pair: its own, and the latest that the clock allowed as it came."""
+    """Panes of one step each, and in `past` any periods that are kept beside them.
+
+    A checked row's time is a pair: its own, and the latest that the clock allowed as it came.
+    """
 
     name = "TimeWindow"
 
@@ -85,14 +88,14 @@ class Window(Panes):
         self._count = span // self.step
         # A clock that is set back by less than this does no harm.
         self._slack = max(self.step, SECOND)
-        own = {name: self.settings.pop(name) for name in _OF_THE_PAST}
+        own = {name: self.settings.pop(name) for name in _PERIOD_SETTINGS}
         self.past = Periodic({"template": self.inner, **own}) if own["every"] else None
         if self.past is not None:
             own["timezone"] = self.past.calendar.timezone
-        self.settings["history"] = _History(**own)
+        self.settings["history"] = _PeriodSettings(**own)
 
     def respelled(self, others: Sequence[Codec[Any]]) -> Self:
-        """With no periods of its own, it takes on the others', which must then agree."""
+        """A window with no periods of its own takes on the others', which must then agree."""
         for one, other in combinations(dict.fromkeys(own.settings["history"] for own in others), 2):
             if not one.admits(other, is_merge=True):
                 raise ValueError(
@@ -111,7 +114,9 @@ class Window(Panes):
         return twin
 
     def _stated_arguments(self) -> dict[str, Any]:
-        return {k: v for k, v in self.arguments.items() if v is not None or k not in _OF_THE_PAST}
+        return {
+            k: v for k, v in self.arguments.items() if v is not None or k not in _PERIOD_SETTINGS
+        }
 
     def shown_arguments(self) -> dict[str, Any]:
         return self._stated_arguments()
@@ -131,28 +136,29 @@ class Window(Panes):
 
     def add(self, state: PaneState, batch: Batch) -> PaneState:
         if self.past is None:
-            return self._slid(state, batch)
+            return self._add_to_panes(state, batch)
         times = cast(Times, batch.times)[:, 0]
         past = self.past.add(self.past_of(state), batch._replace(times=times))
-        return self._slid(state, batch)._replace(past=past)
+        return self._add_to_panes(state, batch)._replace(past=past)
 
-    def _slid(self, state: PaneState, batch: Batch) -> PaneState:
+    def _add_to_panes(self, state: PaneState, batch: Batch) -> PaneState:
+        """Adds the rows in stretches, between the points at which the machine's clock jumped."""
         while True:
             times, allowed = cast(Times, batch.times).T
             # Each row is judged by the latest time as it came, so batching never changes `late`.
             latest = np.maximum.accumulate(times)
             if state.latest is not None:
                 np.maximum(latest, state.latest, out=latest)
-            turns = is_set_back = self.is_ahead(latest, allowed) & (times <= allowed)
+            is_jump = is_set_back = self.is_ahead(latest, allowed) & (times <= allowed)
             if state.set_aside is not None:
-                turns = turns | (allowed >= cast(int, state.set_aside[0].latest))
-            if not turns.any():
-                return self._timed(state, batch, times, latest)
-            if at := int(turns.argmax()):
-                state = self._timed(state, batch.cut(0, at), times[:at], latest[:at])
+                is_jump = is_jump | (allowed >= cast(int, state.set_aside[0].latest))
+            if not is_jump.any():
+                return self._add_in_time(state, batch, times, latest)
+            if at := int(is_jump.argmax()):
+                state = self._add_in_time(state, batch.cut(0, at), times[:at], latest[:at])
             if is_set_back[at]:
                 state = self._set_back(state, allowed.item(at), [times.item(at)])
-            elif state.set_aside is not None:  # It was the earlier time that was wrong.
+            elif state.set_aside is not None:  # The clock has come back, so those panes return.
                 state = super().merge([state, state.set_aside[0]])
             batch = batch.cut(at, batch.rows)
 
@@ -177,7 +183,9 @@ class Window(Panes):
         )
         return PaneState(kept, Memo(), latest, dropped, missed, late, (aside, until), bad)
 
-    def _timed(self, state: PaneState, batch: Batch, times: Times, latest: Times) -> PaneState:
+    def _add_in_time(
+        self, state: PaneState, batch: Batch, times: Times, latest: Times
+    ) -> PaneState:
         """Files the rows, and counts those that came too late for the window."""
         numbers = times // self.step
         came_late = latest[numbers < self.first_covered(latest)]
@@ -295,7 +303,7 @@ class Window(Panes):
         state, known = super().decode(fields, arrays)
         newest = None if state.latest is None else state.latest // self.step
         require(max(state.panes, default=None) == newest, "its panes disagree with its latest time")
-        if state.late and "missed" not in fields:  # They may all have come just now.
+        if state.late and "missed" not in fields:  # An older file does not say when they came.
             state = state._replace(missed={max(state.panes): state.late})
         return state._replace(past=past), self._shared([known, known_before])
 
@@ -308,7 +316,7 @@ class _WindowRelay(Relay):
         state, stop = buffer.latest()
         super().__init__(buffer.rows, stop, state.latest if state.set_aside is None else None)
         merged, covered = window.window(state, now), window.covered(state, now)
-        self.inner = Buffer(window.inner, merged, buffer.known, room=window.waiting_bytes)
+        self.inner = Buffer(window.inner, merged, buffer.known, most_bytes=window.waiting_bytes)
         self.source, self._first = self.inner.rows, covered.start
         self._times = range(covered.start * window.step, covered.stop * window.step)
 
@@ -482,6 +490,7 @@ class TimeWindow(WrapperAccumulator[Report], runs=Window):
         return panes.inner.warned_report(panes.window(state, max(now, panes.earliest_whole(state))))
 
     def _miss(self, times: Times) -> None:
+        """Counts an invalid row at each of those times, which lowers the coverage."""
         panes, state, known = self._snapshot()
         self._restore(Snapshot(panes, panes.missing(state, times), known))
 
@@ -489,7 +498,7 @@ class TimeWindow(WrapperAccumulator[Report], runs=Window):
         return self._held()[1].latest
 
     def _edges(self, now: int | None) -> tuple[int, int] | None:
-        """Where `_read_from(now)` starts and stops."""
+        """The times at which the window of `_read_from(now)` starts and stops."""
         panes, state = self._held()
         whole = None if now is None else max(now, panes.earliest_whole(state))
         numbers = panes.covered(state, whole)
