@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import streameval as se
@@ -157,3 +158,22 @@ GROUPED["Sliced Grouped"] = CASES["binary"]._replace(
     build=partial(se.Sliced, se.Grouped(CASES["binary"].build()), max_slices=3),
     other_settings={"max_slices": 9},
 )
+
+
+EVERY_CASE = CASES | GROUPED | UNLABELLED
+
+
+def cases(*names):
+    """Runs a test on the named cases, or else on all."""
+    names = names or list(EVERY_CASE)
+    return pytest.mark.parametrize("case", [EVERY_CASE[name] for name in names], ids=names)
+
+
+def counted(rows, case):
+    """The rows that have weight, and a label or a cell that is not ignored."""
+    ignored = case.build()._codec.task.settings["ignore_label"]
+    return [
+        row
+        for row in rows
+        if row[2] and set(row[0] if type(row[0]) is list else row[:1]) != {ignored}
+    ]

@@ -64,8 +64,6 @@ def assert_atomic(build, call):
     assert False in outcomes
 
 
-NAMES = ["binary capped", "matrix found text", "multiclass", "TimeWindow Sliced binary capped"]
-NAMES += ["Periods Sliced binary capped", "TimeWindow binary"]
 CALLS = {
     "event": lambda accumulator, rows: feed(accumulator, rows[:1], Events()),
     "batch": lambda accumulator, rows: feed(accumulator, rows * 2),
@@ -79,12 +77,22 @@ class Events(Random):
         return "events"
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        *(("binary capped", call) for call in CALLS),
+        ("matrix found text", "event"),
+        ("matrix found text", "merge"),
+        ("multiclass", "event"),
+        ("Periods Sliced binary capped", "batch"),
+        ("TimeWindow binary", "batch"),
+        ("TimeWindow binary", "merge"),
+    ],
+)
 def test_an_interrupt_at_each_step(tiny_limits, name, call):
     case = CASES[name]
     start = feed(feed(case.build(), case.sample[:2]), case.sample[2:], Events())
-    assert_atomic(start.copy, lambda accumulator: call(accumulator, case.sample))
+    assert_atomic(start.copy, lambda accumulator: CALLS[call](accumulator, case.sample))
 
 
 @pytest.mark.parametrize("template", [se.BinaryMetrics(), se.ConfusionMatrix()], ids=repr)

@@ -31,7 +31,7 @@ def add(accumulator, rows, are_events):
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 @given(rows=binary_rows(scores=probabilities, max_size=20), random=seeds)
-def test_each_combination_and_each_column_has_its_rows(wrap, limits, rows, random):
+def test_each_combination_and_each_column_has_its_rows(wrap, tiny_limits, rows, random):
     rows = [
         (at, *row, random.choice(["FR", "a,b"]), random.choice([1, 2, 2**63 + 1]))
         for at, row in enumerate(rows)

@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -72,7 +73,10 @@ def test_identical_models_do_not_differ(template, y, own, theirs):
     for key in (*report._main_metrics, "balanced_accuracy", "weighted/iou"):
         value, low, high, p_value = report.difference(key)
         assert (value, p_value) == (0, 1)
-        assert low == high == 0 or not report.model.exact
+        if key in ("roc_auc", "average_precision") and not report.model.exact:
+            assert low == -high < 0  # The bins leave each model's value open.
+        else:
+            assert low == high == 0
 
 
 def test_a_model_that_wins_on_every_row_needs_enough_rows():
@@ -89,9 +93,10 @@ def test_a_model_that_wins_on_every_row_needs_enough_rows():
     assert p_value(2) >= 0.5
 
 
-@every_task
-@pytest.mark.parametrize("weight", [None, 0.5])
-def test_inside_every_wrapper_and_through_a_file(template, y, own, theirs, weight):
+@pytest.mark.parametrize(("name", "weight"), [*zip(TASKS, cycle([None, 0.5])), ("binary", 0.5)])
+def test_inside_every_wrapper_and_through_a_file(name, weight):
+    template, y, own, theirs = TASKS[name]
+
     def reloaded(accumulator):
         assert se.from_bytes(accumulator.to_bytes()) == accumulator
         return se.from_bytes(accumulator.to_bytes())
@@ -102,7 +107,8 @@ def test_inside_every_wrapper_and_through_a_file(template, y, own, theirs, weigh
     odd = paired.evaluate(y[1::2], own[1::2], baseline=theirs[1::2], sample_weight=weight)
     assert expected[1].to_dict() == close(odd.to_dict())
     assert expected.overall.to_dict() == close(paired.evaluate(y, own, **columns).to_dict())
-    assert "Overall, on " in str(expected)
+    leading = "roc_auc" if hasattr(odd.model, "roc_auc") else "accuracy"
+    assert f"Overall, on {leading}, the model is ahead of the baseline," in str(expected)
 
     rolling = updated(se.Rolling(se.Sliced(paired), expected.n), y, theirs, baseline=own, key=0)
     rolling.update(y, own, key=keys, **columns)

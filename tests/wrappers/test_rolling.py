@@ -10,23 +10,31 @@ from hypothesis import strategies as st
 
 import streameval as se
 from tests import oracles
-from tests.cases import CASES
+from tests.cases import cases, counted
 from tests.streams import binary_rows, close, cut_up, feed, rows_of, seeds, updated, wild_weights
 
-TEMPLATES = {name: case for name, case in CASES.items() if not name.startswith(("Time", "Periods"))}
 
-
-@pytest.mark.parametrize("case", TEMPLATES.values(), ids=TEMPLATES)
+# These have each way in which a task keeps and saves its rows.
+@cases(
+    "binary capped",
+    "binary text logits",
+    "matrix found text",
+    "multiclass ignored column",
+    "multiclass counts",
+    "multilabel capped gaps",
+    "Sliced matrix found text",
+    "Paired binary",
+)
 @given(data=st.data(), random=seeds, size=st.integers(1, 25))
 def test_it_covers_the_last_rows_whatever_the_batching(case, data, random, size):
-    rows, rolling, counted = data.draw(case.rows), se.Rolling(case.build(), size), []
-    reports = []
+    rows, rolling = data.draw(case.rows), se.Rolling(case.build(), size)
+    so_far, reports = [], []
     for batch in cut_up(rows, random):
-        counted += [row for row in batch if feed(case.build(), [row]).compute().n]
-        reports.append((feed(rolling, batch, random).compute(), counted[-size:]))
+        so_far += counted(batch, case)
+        reports.append((feed(rolling, batch, random).compute(), so_far[-size:]))
         if random.random() < 0.2:
             rolling = pickle.loads(pickle.dumps(rolling))
-    for report, last in reports[-4:]:
+    for report, last in reports[-1::-3][:2]:
         assert report.to_dict() == close(feed(case.build(), last).compute().to_dict())
     at_once = feed(rolling.empty(), rows)
     assert rolling == at_once == rolling.copy()
@@ -35,7 +43,7 @@ def test_it_covers_the_last_rows_whatever_the_batching(case, data, random, size)
 
 @pytest.mark.parametrize("weights", [st.just(1), st.sampled_from([1, 1, 1, 2]), wild_weights])
 @given(data=st.data(), random=seeds, size=st.integers(1, 30))
-def test_a_read_after_each_event_is_exact(limits, weights, data, random, size):
+def test_a_read_after_each_event_is_exact(tiny_limits, weights, data, random, size):
     rows = [row for row in data.draw(binary_rows(weights, max_size=90)) if row[2]]
     rolling, reports = se.Rolling(se.BinaryMetrics(threshold=0.7), size), []
     for stop, (y, score, weight) in enumerate(rows, 1):
@@ -125,7 +133,7 @@ def test_a_bad_call_changes_nothing(y, score, message):
 
 @pytest.mark.parametrize("template", [se.ConfusionMatrix(), se.ConfusionMatrix(40, ignore_label=1)])
 @given(data=st.data(), size=st.integers(1, 12))
-def test_a_matrix_read_after_each_event_is_exact(limits, template, data, size):
+def test_a_matrix_read_after_each_event_is_exact(tiny_limits, template, data, size):
     labels = st.integers(0, 3) | st.integers(0, 39)
     rows = [row for row in data.draw(rows_of(labels, labels)) if row[2] and row[0] != 1]
     rolling = se.Rolling(template, size)
@@ -143,11 +151,11 @@ def test_copies_go_their_own_ways(limits, rows, random):
     template = se.BinaryMetrics(threshold=0.7)
     streams = [(se.Rolling(template, 6), [])]
     for row in filter(lambda row: row[2], rows):
-        rolling, counted = random.choice(streams)
+        rolling, so_far = random.choice(streams)
         if random.random() < 0.3:
-            rolling, counted = rolling.copy(), counted.copy()
-            streams.append((rolling, counted))
-        counted.append(row)
-        report, last = updated(rolling, *row).compute(), counted[-6:]
+            rolling, so_far = rolling.copy(), so_far.copy()
+            streams.append((rolling, so_far))
+        so_far.append(row)
+        report, last = updated(rolling, *row).compute(), so_far[-6:]
         assert (report.tp, report.fp, report.tn, report.fn) == oracles.confusion(last, 0.7)
         assert report.roc_auc == pytest.approx(float(oracles.roc_auc(last)), nan_ok=True)

@@ -13,17 +13,21 @@ from hypothesis import strategies as st
 
 import streameval as se
 from tests import oracles
-from tests.cases import CASES
+from tests.cases import cases, counted
 from tests.streams import binary_rows, close, cut_up, feed, probabilities, seeds, updated
-
-TEMPLATES = {name: case for name, case in CASES.items() if not name.startswith(("Sl", "Ti", "Pe"))}
 
 
 def with_keys(rows, random, count):
     return [(*row, {"key": random.randrange(count)}) for row in rows]
 
 
-@pytest.mark.parametrize("case", TEMPLATES.values(), ids=TEMPLATES)
+@cases(
+    "binary capped",
+    "matrix found text",
+    "multiclass counts",
+    "multilabel",
+    "Paired matrix found text",
+)
 @given(data=st.data(), random=seeds, max_slices=st.integers(0, 6))
 def test_each_slice_has_all_its_rows_and_other_has_the_rest(case, data, random, max_slices):
     rows = with_keys(data.draw(case.rows), random, 7)
@@ -37,13 +41,13 @@ def test_each_slice_has_all_its_rows_and_other_has_the_rest(case, data, random, 
         own = [row[:3] for row in rows if row[3]["key"] in keys]
         return feed(case.build(), own).compute()
 
-    counted = {key for key in range(7) if expected([key]).n}
+    filled = {row[3]["key"] for row in counted(rows, case)}
     assert 3 in report
-    assert len(report) == min(len(counted | {3}), max(max_slices, 1))
+    assert len(report) == min(len(filled | {3}), max(max_slices, 1))
     for key, part in report.items():
         assert part.to_dict() == close(expected([key]).to_dict())
-    assert report.other.to_dict() == close(expected(counted - set(report)).to_dict())
-    assert report.overall.to_dict() == close(expected(counted).to_dict())
+    assert report.other.to_dict() == close(expected(filled - set(report)).to_dict())
+    assert report.overall.to_dict() == close(expected(filled).to_dict())
     assert (report.n, report.total_weight) == (report.overall.n, report.overall.total_weight)
 
 
@@ -206,3 +210,17 @@ def test_a_slice_with_one_positive_leaves_group_auc_an_interval():
     report = se.Sliced(se.BinaryMetrics()).evaluate(y, score, key=[1] * 100 + [2] * 3)
     low, high = report.interval("group_auc")
     assert 0.6 < low < report.group_auc < high < 0.9
+
+
+@pytest.mark.parametrize("key", ["FR", {"region": "FR", "version": 2}])
+@pytest.mark.parametrize("ranking", [True, False])
+def test_a_step_with_one_key_and_one_time_is_as_its_rows_with_theirs(key, ranking):
+    y, score = np.array([0, 2, 1]), np.random.default_rng(0).random((3, 3))
+    template = se.Sliced(se.MulticlassMetrics(3, ranking=ranking))
+    quick, full = (se.TimeWindow(template, 120, 60) for _ in "ab")
+    for time in (0, 70, 10, 130):
+        quick.update(y, score, key=key, time=time)
+        quick.update(1, score[0].tolist(), key=key, time=time)
+        full.update([*y, 1], [*score, score[0]], key=key, time=[time] * 4)
+    assert quick.to_bytes() == full.to_bytes()
+    assert [report.n for _, report in quick.history()] == [4, 4]

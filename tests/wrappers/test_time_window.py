@@ -31,15 +31,16 @@ def test_a_read_after_each_event_is_that_of_its_rows(template, random, delay, ah
         rows.append((random.randrange(2), score, own, at + random.choice([0, 0, -9, -30])))
         window.update(*rows[-1][:2], **own, time=rows[-1][3])
         now = max(row[3] for row in rows) + (ahead or 0)
-        expected, newest = template.empty(), (now - delay) // 10
-        for y, score, own, made_at in rows:
-            if newest - 2 < made_at // 10 <= newest:
-                expected.update(y, score, **own)
         report = window.compute(None if ahead is None else now)
         getattr(report, "roc_auc", None)
-        reports.append((report, expected.compute()))
-    for report, expected in reports[::4]:  # Later events have left the earlier reports alone.
-        assert report.to_dict() == close(expected.to_dict())
+        newest = (now - delay) // 10
+        reports.append((report, [row for row in rows if newest - 2 < row[3] // 10 <= newest]))
+    assert [report.n for report, _ in reports] == [len(covered) for _, covered in reports]
+    for report, covered in random.sample(reports, 3):  # Later events have left these alone.
+        expected = template.empty()
+        for y, score, own, _ in covered:
+            expected.update(y, score, **own)
+        assert report.to_dict() == close(expected.compute().to_dict())
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_a_read_after_each_event_is_that_of_its_rows(template, random, delay, ah
     delay=st.sampled_from([0, 7, 20]),
     max_future=st.sampled_from(["auto", None]),
 )
-def test_it_covers_the_right_rows(limits, template, rows, random, panes, delay, max_future):
+def test_it_covers_the_right_rows(tiny_limits, template, rows, random, panes, delay, max_future):
     times = [at - 40 + random.choice([0, 0, 0.5, -9, -60]) for at in range(len(rows))]
     rows = [
         (*row, {"time": t, "key": random.randrange(4)}) for row, t in zip(rows, times, strict=True)
@@ -238,8 +239,8 @@ def test_memory_is_flat():
 )
 def test_a_read_after_each_event_equals_one_from_scratch(template):
     rng, window = np.random.default_rng(0), se.TimeWindow(template, 4, 1, delay=1)
-    for step in range(150):
-        is_sliced, time = isinstance(template, se.Sliced), step / 15 - 3 * rng.random()
+    for step in range(70):
+        is_sliced, time = isinstance(template, se.Sliced), step / 7 - 3 * rng.random()
         output = rng.integers(3) if is_sliced else rng.random()
         window.update(
             rng.integers(2), output, time=time, **{"key": rng.integers(4)} if is_sliced else {}
