@@ -1,12 +1,12 @@
 # Alert rules for streameval's metrics. Fit the numbers to your model and traffic.
 #
-# A rule goes by the end of a confidence interval where it can, so that it is silent on noise and
-# still fires on few rows. class="" picks the series that are about no one class.
+# Where it can, a rule tests the end of a confidence interval, so that it is silent on noise and
+# still fires on few rows. class="" leaves out the series of single classes.
 groups:
   - name: streameval
     rules:
       - alert: ReviewHasFindings
-        # This needs no tuning, and covers most of what follows. The live page has each sentence.
+        # This needs no tuning, and covers most of what follows. The live page has the details.
         expr: streameval_findings > 0
         for: 10m
         annotations:
@@ -34,7 +34,7 @@ groups:
           summary: AUC is under 0.7 ({{ $labels.scope }} {{ $labels.slice }})
 
       - alert: ModelNoBetterThanChance
-        # This is for several classes, with or without scores. Only those have averages.
+        # Only a task with several classes has averages, with or without scores.
         expr: >
           streameval_kappa_ci_upper{scope!~"baseline.*"} < 0.25
           and streameval_rows >= 30
@@ -63,7 +63,7 @@ groups:
           summary: The model is clearly worse than at its best in the last day
 
       - alert: ScoresShifted
-        # This needs no labels. The first part needs --reference, and the second goes by the past.
+        # This needs no labels. The first part needs --reference, and the second compares with the past.
         expr: >
           (streameval_drift_psi > 0.25
            or abs(log2(streameval_unlabelled_predicted_rate
@@ -95,7 +95,7 @@ groups:
           summary: "{{ $labels.slice }} had rows, and now has none"
 
       - alert: ModelHasNoData
-        # With no rows, accuracy is NaN. That is under no limit, so the rules above stay silent.
+        # With no rows, accuracy is NaN. NaN is never below a limit, so the rules above stay silent.
         expr: >
           (streameval_rows{scope="overall"} == 0 unless streameval_unlabelled_rows > 0)
           or (streameval_rows{scope="overall"} == 0 and streameval_predictions > 0)

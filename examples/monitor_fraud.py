@@ -11,7 +11,7 @@ import streameval as se
 
 COUNTRIES = ["BR", "DE", "FR", "US"]
 START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
-HOUR, ROWS_PER_MINUTE, BREAKS_AT = 3600, 400, 3
+HOUR, ROWS_PER_MINUTE, BREAKS_AT = 3600, 200, 3
 
 rng = np.random.default_rng(0)
 window = se.TimeWindow(se.Sliced(se.BinaryMetrics(max_bins=4096)), span="1h", step="1m", delay="2h")

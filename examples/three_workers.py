@@ -34,7 +34,7 @@ def monitored(ids):
 
 
 def work(number, folder):
-    """An id's prediction and its label must reach the same worker. A real one saves often."""
+    """Shards by id, so that a prediction meets its label. A real worker would save often."""
     monitored(np.arange(number, REQUESTS, WORKERS)).save(Path(folder, f"worker-{number}.state"))
 
 

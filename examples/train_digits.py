@@ -37,7 +37,7 @@ def train_epoch(network, optimizer, loader, metrics):
 
 
 def validate(model, rows):
-    """Takes the bare model: the distributed one may communicate, and ranks differ by a batch."""
+    """Pass the bare model. Ranks can differ by a batch, and the distributed one could hang."""
     metrics = se.MulticlassMetrics(10, logits=True, top_k=[3])
     model.eval()
     with torch.no_grad():
@@ -51,13 +51,13 @@ def main(checkpoint, epochs, rank, ranks):
     training_rows, validation_rows = load_data()
     model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
     optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
-    trained, first_epoch = se.ConfusionMatrix(10), 0  # `trained` runs on across epochs.
+    trained, first_epoch = se.ConfusionMatrix(10), 0  # `trained` is never reset.
     if checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         first_epoch = saved["epochs"]
-        if rank == 0:  # It holds every rank's rows, which the next sync must count once.
+        if rank == 0:  # The checkpoint has every rank's rows, so only one rank may load them.
             trained.load_state_dict(saved["trained"])
 
     network = nn.parallel.DistributedDataParallel(model) if ranks > 1 else model

@@ -25,12 +25,13 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "production.md").read_text(encodi
 
 
 def recipe(heading, language):
+    """The first code block in that language under that heading."""
     return re.search(f"## {heading}\n.*?```{language}\n(.*?)\n```", MANUAL, re.DOTALL)[1]
 
 
 @contextmanager
 def running(script, **variables):
-    """It ends with a kill of the whole pipeline, which nothing can catch."""
+    """Runs a shell script, and at the end kills its whole pipeline, as a crash would."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with (
         Path("log").open("wb") as log,
