@@ -3,8 +3,9 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import confusion_matrix, roc_auc_score
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PREDICTIONS = "breast_cancer_predictions.csv"
@@ -25,11 +26,16 @@ def read_predictions(folder):
     return [row["diagnosis"] == "malignant" for row in rows], [float(row["score"]) for row in rows]
 
 
-def test_the_quickstart_prints_scikit_learns_auc(printed_by):
+def test_the_quickstart_prints_scikit_learns_values(printed_by):
     y, score = read_predictions(EXAMPLES / "data")
     lines = [line.split() for line in printed_by(EXAMPLES / "quickstart.py")]
     assert lines[1][::3] == ["50", f"{roc_auc_score(y[:50], score[:50]):.4f}"]
     assert ["roc_auc", f"{roc_auc_score(y, score):.4f}"] in lines
+    (_, fp), (fn, _) = confusion_matrix(y, np.array(score) >= 0.5)
+    (_, cautious_fp), (cautious_fn, _) = confusion_matrix(y, np.array(score) >= 0.1)
+    assert " ".join(lines[-1]).endswith(
+        f"from {fn} to {cautious_fn}, and false alarms from {fp} to {cautious_fp}."
+    )
 
 
 def test_the_replay_shows_the_one_slice_that_broke(printed_by):
