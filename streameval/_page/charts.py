@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Figure(NamedTuple):
-    macro: str  # This is the one in `figures.html` that draws `content`.
+    macro: str  # This names the macro in `figures.html` that draws `content`.
     caption: str
     note: str
     content: Any
@@ -25,7 +25,7 @@ class Scale:
 
     @classmethod
     def covering(cls, values: Iterable[float], least_span: float = 0.05) -> "Scale":
-        """With round ends. The least span keeps noise from looking like a trend."""
+        """A scale with round ends. The least span keeps noise from looking like a trend."""
         finite = [value for value in values if abs(value) < 1e300] or [0.0, 1.0]
         low, high = min(finite), max(finite)
         span = max(high - low, least_span, abs(high) * 1e-6, 1e-300)
@@ -50,30 +50,36 @@ SHARES = Scale(0, 1, [(n / 4, f"{n / 4:g}") for n in range(5)])
 
 
 class Chart:
-    """Places are percentages from the top left."""
+    """Lines, bands and dots, whose places are percentages from the top left."""
 
     def __init__(self, x: Scale, y: Scale, x_name: str = "", y_name: str = "") -> None:
         self.x, self.y, self.x_name, self.y_name = x, y, x_name, y_name
         self.paths: list[tuple[str, str]] = []  # Each has its style, and its SVG path.
         self.dots: list[tuple[str, str, str, str]] = []  # Each has its style, place and tooltip.
 
-    def _runs(self, x: Any, y: Any) -> list[list[str]]:
+    def _segments(self, x: Any, y: Any) -> list[list[str]]:
         """The points, split where one is undefined."""
-        runs: list[list[str]] = [[]]
+        segments: list[list[str]] = [[]]
         for across, up in zip(self.x(x).tolist(), self.y(y).tolist(), strict=True):
             if math.isnan(across + up):
-                runs.append([])
-            elif (point := f"{across:.1f},{100 - up:.1f}") not in runs[-1][-1:]:
-                runs[-1].append(point)
-        return list(filter(None, runs))
+                segments.append([])
+            elif (point := f"{across:.1f},{100 - up:.1f}") not in segments[-1][-1:]:
+                segments[-1].append(point)
+        return list(filter(None, segments))
 
     def line(self, x: Any, y: Any, style: str) -> None:
         # A lone point is a line of no length, which its round end shows as a dot.
-        path = "".join(f"M{' '.join(run)}{'h0' * (len(run) == 1)}" for run in self._runs(x, y))
+        path = "".join(
+            f"M{' '.join(part)}{'h0' * (len(part) == 1)}" for part in self._segments(x, y)
+        )
         self.paths.append((f"line {style}", path))
 
+    def level(self, y: float) -> None:
+        """Draws a dashed line across the chart, at the value that was expected."""
+        self.line([self.x.low, self.x.high], [y, y], "expected")
+
     def band(self, x: Any, low: Any, high: Any, style: str) -> None:
-        edges = zip(self._runs(x, low), self._runs(x, high), strict=True)
+        edges = zip(self._segments(x, low), self._segments(x, high), strict=True)
         path = "".join(f"M{' '.join([*lower, *upper[::-1]])}Z" for lower, upper in edges)
         self.paths.append((f"band {style}", path))
 

@@ -20,7 +20,7 @@ from streameval._reports.paired import PairedReport
 from streameval._reports.table import BOUNDED, value_at
 from streameval._review.sentences import capitalised, rounded
 
-# Past this many findings, the rest are told without their charts, which bounds the page's size.
+# Past this many findings, the rest are listed without their charts, which bounds the page's size.
 _MOST_CHARTS = 300
 _LEADS = {
     1: "The model is ahead of the baseline, by more than chance.",
@@ -30,6 +30,8 @@ _LEADS = {
 
 
 class Card(NamedTuple):
+    """One headline number."""
+
     name: str
     value: str
     lines: Sequence[str]
@@ -67,7 +69,7 @@ def page_of(subject: Subject) -> str:
     figures = [*history.against_the_reference(subject), *history.explorers(subject)]
     if model.n and subject.main_metrics:
         figures += *pictures.slices(subject), *pictures.classes(subject), *pictures.mistakes(model)
-    figures += curves.score_spread(subject)
+    figures += curves.score_histogram(subject)
     if model.n:
         figures += *curves.slider(model), *curves.curves(subject)
     page: str = _template().render(
@@ -88,8 +90,10 @@ def page_of(subject: Subject) -> str:
 
 
 def _about(subject: Subject) -> Iterator[str]:
+    """The facts under the title."""
     model = subject.model
-    yield from filter(None, [subject.source.text])
+    if subject.source:
+        yield subject.source
     yield format_rows(model.n, model.total_weight)
     if isinstance(model, BinaryReport) and model.n:
         yield f"{100 * model.positive.support / model.total_weight:.3g}% positive"
@@ -97,21 +101,21 @@ def _about(subject: Subject) -> Iterator[str]:
         yield format_count(len(model.classes), *getattr(model, "_NOUNS", ("class", "classes")))
     if subject.slices:
         yield format_count(len(subject.slices), "slice", "slices")
-    yield from filter(None, [subject.dates_of(subject.status.fed)])
+    if dates := subject.dates_of(subject.status.fed):
+        yield dates
     if hasattr(model, "threshold"):
         yield f"threshold {model.threshold:g}"
 
 
 def _comparison(subject: Subject) -> tuple[str, str] | None:
     """Which of two models is ahead, and by how much."""
-    if not (
-        isinstance(report := subject.whole, PairedReport) and report.n and subject.main_metrics
-    ):
+    report = subject.whole
+    if not (isinstance(report, PairedReport) and report.n and subject.main_metrics):
         return None
     metric = subject.main_metrics[0]
     value, low, high, p_value = report._plain_difference(metric)
-    own, theirs = map(rounded, report._both(metric))
-    detail = f"Its {METRIC_WORDS[metric][0]} is {own}, against {theirs}."
+    model, baseline = map(rounded, report._both(metric))
+    detail = f"Its {METRIC_WORDS[metric][0]} is {model}, against {baseline}."
     if not math.isnan(p_value):
         interval = f"{format_difference(low)} to {format_difference(high)}"
         detail += (
@@ -124,11 +128,10 @@ def _cards(subject: Subject) -> Iterator[Card]:
     model = subject.model
     for key in subject.main_metrics if model.n else ():
         (name, meaning), (value, low, high) = METRIC_WORDS[key], point_of(model, key)
-        lines = [f"95% interval {rounded(low)} to {rounded(high)}"] * (not math.isnan(low))
+        lines = [] if math.isnan(low) else [f"95% interval {rounded(low)} to {rounded(high)}"]
         if key.rpartition("/")[2] in (*BOUNDED, "mean") and not (model.exact or math.isnan(value)):
-            gap = max(
-                abs(value_at(model, f"{key}_bounds/{end}") - value) for end in ("low", "high")
-            )
+            ends = (value_at(model, f"{key}_bounds/{end}") for end in ("low", "high"))
+            gap = max(abs(end - value) for end in ends)
             lines.append(f"Binning moves it by under {_rounded_up(gap)}")
         if isinstance(subject.whole, PairedReport):
             lines.append(f"Baseline {rounded(value_at(subject.whole.baseline, key))}")
@@ -137,14 +140,13 @@ def _cards(subject: Subject) -> Iterator[Card]:
 
 def _monitor_cards(subject: Subject) -> Iterator[Card]:
     scope = subject.status.scopes[0]
-    values, scores = scope.values(), scope.unlabelled
+    values = scope.values()
     if scope.predictions:
         share = f"{100 * scope.rows // max(scope.rows, scope.predictions)}%"
         meaning = "The predictions of this time that have a label."
         yield Card("Labelled", share, [f"{scope.rows:,} of {scope.predictions:,}"], meaning)
-    if scores is not subject.model and not math.isnan(
-        rate := values.get("unlabelled/predicted_rate", math.nan)
-    ):
+    rate = values.get("unlabelled/predicted_rate", math.nan)
+    if scope.unlabelled is not subject.model and not math.isnan(rate):
         lines = [f"Of {format_count(int(values['unlabelled/n']), 'prediction', 'predictions')}"]
         if hasattr(scope.reference, "predicted_rate"):
             lines.append(f"Reference {rounded(scope.reference.predicted_rate)}")
@@ -153,19 +155,16 @@ def _monitor_cards(subject: Subject) -> Iterator[Card]:
     if not math.isnan(psi := values.get("drift/psi", math.nan)):
         meaning = "How far the scores have moved from the reference. Under 0.1 is stable."
         yield Card("Drift (PSI)", f"{psi:.2f}", (), meaning)
-    for key in [key for key in ("roc_auc", "macro/roc_auc") if f"estimate/{key}" in values][:1]:
-        if not math.isnan(estimate := values[f"estimate/{key}"]):
-            lines = [
-                "An estimate without labels",
-                f"Reference {rounded(value_at(scope.reference, key))}",
-            ]
-            meaning = "It holds only if a score still means what it did."
-            yield Card(
-                f"Expected {METRIC_WORDS[key][0]}", f"≈ {estimate:.2f}", lines, meaning, "estimate"
-            )
+    key = history.estimated_auc(values)
+    if key and not math.isnan(estimate := values[f"estimate/{key}"]):
+        name, reference = METRIC_WORDS[key][0], rounded(value_at(scope.reference, key))
+        lines = ["An estimate without labels", f"Reference {reference}"]
+        meaning = "It holds only if a score still means what it did."
+        yield Card(f"Expected {name}", f"≈ {estimate:.2f}", lines, meaning, "estimate")
 
 
 def _rounded_up(gap: float) -> str:
+    """The next larger number that has one significant digit."""
     digits = max(0, -math.floor(math.log10(max(gap, 1e-9))))
     return f"{(math.floor(gap * 10**digits) + 1) / 10**digits:.{digits}f}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streameval._page.summaries import pages_of, period_pages, reference_pages, reports_of
+from streameval._page.summaries import history_pages, pages_of, reference_pages
 from streameval._reports.layout import Page
 from streameval._reports.table import all_values, cached
 from streameval._review.gates import Gate, failures_of
@@ -16,10 +16,12 @@ from streameval._review.values import values_of
 
 @dataclass(frozen=True)
 class Outcome:
+    """A status with what the command knows about it. The review is made when first needed."""
+
     status: Status
     context: Context
     source: Source
-    notes: Sequence[str] = ()  # These go with the report.
+    notes: Sequence[str] = ()  # These are printed under the report.
     tables: Sequence[Page] = ()  # These go on the page, after its own.
 
     @cached
@@ -32,25 +34,25 @@ class Outcome:
 
     @property
     def warnings(self) -> list[str]:
-        """What makes the numbers themselves doubtful, and so is told even with `--json`."""
+        """What makes the numbers themselves doubtful, and so is printed even with `--json`."""
         notes = *doubts_about(self.status), self.status.report._scale_note
         return [self.context.reword(note) for note in notes if note]
 
     def gated(
         self, gates: Sequence[Gate], are_shown: bool = False
     ) -> tuple[dict[str, float], list[str]]:
-        """The values, and a line for each gate that fails."""
+        """The values, and a line for each gate that fails. `are_shown` asks for all values."""
         if not (gates or are_shown):
             return {}, []
-        values = values_of(
-            self.status, are_shown or any(own.is_of_periods for own in gates), are_shown
-        )
-        failures = failures_of(gates, self.status, values, lambda: self.review._why_not_clear())
+        with_periods = are_shown or any(gate.is_of_periods for gate in gates)
+        values = values_of(self.status, with_periods, with_intervals=are_shown)
+        failures = failures_of(gates, self.status, values, lambda: self.review._count_findings())
         return values, list(map(self.context.reword, failures))
 
     def text(self) -> str:
-        pages = *pages_of(self.status.report), *period_pages(reports_of(self.status.periods))
-        tables = (self.reworded(page).as_text() for page in (*pages, *reference_pages(self.status)))
+        status = self.status
+        pages = *pages_of(status.report), *history_pages(status), *reference_pages(status)
+        tables = (self.reworded(page).as_text() for page in pages)
         return "\n\n".join([str(self.review), *tables, *self.all_notes])
 
     def reworded(self, page: Page) -> Page:
@@ -60,8 +62,10 @@ class Outcome:
         from streameval._page.document import page_of  # Most runs start sooner without it.
         from streameval._page.subject import Subject
 
-        own = self.source, failures, self.all_notes, self.tables
-        return page_of(Subject(self.review, *own, is_live)).encode()
+        subject = Subject(
+            self.review, self.source.text, failures, self.all_notes, self.tables, is_live
+        )
+        return page_of(subject).encode()
 
 
 def require_known_keys(
@@ -71,7 +75,10 @@ def require_known_keys(
     has_periods: bool,
     more: Iterable[str],
 ) -> None:
-    """Checks the gates against any accumulator of the right kind that has a class."""
+    """Raises for a gate with an unknown key, before any rows are read.
+
+    `example` is an accumulator of the right kind that has a class, and `more` has further keys.
+    """
     status = Status(example, None, frequency_weights=frequency_weights)
     values = all_values(status.report) | dict.fromkeys([*status.values(), *more])
     if status.report._scale_note:  # Such a gate fails later, with the reason.

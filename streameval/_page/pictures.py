@@ -1,7 +1,7 @@
 """The page's pictures of slices and classes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,16 @@ from streameval._reports.columns import MultilabelReport
 from streameval._reports.layout import format_count, format_mass, format_name
 from streameval._reports.matrix import MatrixReport
 from streameval._reports.table import value_at
-from streameval._review.changes import commonest_mistake
 from streameval._review.sentences import capitalised, percent
+from streameval._review.values import commonest_mistake
 
 _MOST_ROWS = 15
 _MOST_MATRIX_CLASSES = 12
 
 
 class Dot(NamedTuple):
+    """One slice or class in a dot plot."""
+
     name: str
     point: Point
     is_flagged: bool
@@ -34,11 +36,11 @@ class Dots(NamedTuple):
 
 
 def slices(subject: Subject) -> Iterator[Figure]:
-    for metric in subject.main_metrics[:1]:
-        caption = f"{capitalised(METRIC_WORDS[metric][0])} by slice"
-        flagged = {finding.slice for finding in subject.review.findings}
-        overall = value_at(subject.model, metric), "all rows"
-        yield from _dots(caption, "slices", subject.slices, metric, flagged, overall, lambda _: "")
+    metric = subject.main_metrics[0]
+    caption = f"{capitalised(METRIC_WORDS[metric][0])} by slice"
+    flagged = {finding.slice for finding in subject.review.findings}
+    overall = value_at(subject.model, metric), "all rows"
+    yield from _dots(caption, "slices", subject.slices, metric, flagged, overall)
 
 
 def classes(subject: Subject) -> Iterator[Figure]:
@@ -62,12 +64,13 @@ def _dots(
     metric: str,
     flagged: set[Any],
     overall: tuple[float, str],
-    remark: Any,
+    remark: Callable[[Any], str] = lambda _: "",
 ) -> Iterator[Figure]:
-    """Tiny parts are often lowest by chance, and must not crowd out those that are flagged."""
+    """A dot plot of the lowest parts. `overall` has the dashed line's value and its meaning."""
     values = {key: value_at(part, metric) for key, part in parts.items()}
     if not (defined := [key for key in values if not math.isnan(values[key])]):
         return
+    # Tiny parts are often lowest by chance, and must not crowd out those with a finding.
     shown = sorted(defined, key=lambda key: (key not in flagged, values[key]))[:_MOST_ROWS]
     rows = [
         Dot(format_name(key), point_of(parts[key], metric), key in flagged, remark(key))
@@ -76,9 +79,8 @@ def _dots(
     scale = Scale.covering([overall[0], *(end for row in rows for end in row.point)])
     is_cut = len(shown) < len(defined)
     note = f"The lowest {len(shown)} of {len(parts):,} {nouns}. " if is_cut else "Lowest first. "
-    note += "Bars are 95% confidence intervals. " * any(
-        not math.isnan(own.point.low) for own in rows
-    )
+    if not all(math.isnan(row.point.low) for row in rows):
+        note += "Bars are 95% confidence intervals. "
     note += f"The dashed line is {overall[1]}."
     if undefined := len(parts) - len(defined):
         note += f" It is undefined for {undefined:,} more."
@@ -91,11 +93,11 @@ def mistakes(model: Any) -> Iterator[Figure]:
         cells = [[model.tp, model.fn], [model.fp, model.tn]]
         yield _matrix(["positive", "negative"], cells, f" The threshold is {model.threshold:g}.")
     elif isinstance(model, MultilabelReport) and hasattr(model, "accuracy"):
-        yield _of_labels(model)
+        yield _false_alarms_and_misses(model)
     elif isinstance(model, MatrixReport) and len(model.classes) <= _MOST_MATRIX_CLASSES:
         yield _matrix(list(map(format_name, model.classes)), model.confusion_matrix.tolist())
     elif isinstance(model, MatrixReport):
-        yield from _commonest(model)
+        yield from _commonest_mistakes(model)
 
 
 def _matrix(names: list[str], cells: list[list[float]], more: str = "") -> Figure:
@@ -107,27 +109,26 @@ def _matrix(names: list[str], cells: list[list[float]], more: str = "") -> Figur
     return Figure("matrix", "Confusion matrix", note, rows, "half" if len(names) <= 4 else "wide")
 
 
-def _commonest(model: Any) -> Iterator[Figure]:
+def _commonest_mistakes(model: Any) -> Iterator[Figure]:
     truth, predicted, masses, _ = model._cells.within(len(model.classes))
     wrong, support = np.flatnonzero(truth != predicted), np.bincount(truth, masses)
     grid = [["true class", "predicted as", "rows", "of its rows"]]
     for at in wrong[(-masses[wrong]).argsort(kind="stable")[:_MOST_ROWS]]:
         names = (format_name(model.classes[side[at]]) for side in (truth, predicted))
-        grid.append(
-            [*names, format_mass(masses.item(at)), percent(masses[at] / support[truth[at]])]
-        )
+        share = percent(masses[at] / support[truth[at]])
+        grid.append([*names, format_mass(masses.item(at)), share])
     if len(wrong):
         note = f"Of {format_count(len(wrong), 'pair', 'pairs')} of classes that were confused."
         yield Figure("plain", "Commonest mistakes", note, grid, "half")
 
 
-def _of_labels(model: Any) -> Figure:
+def _false_alarms_and_misses(model: Any) -> Figure:
     parts = model.per_class
     worst = (sorted(parts, key=lambda name: -getattr(parts[name], cell)) for cell in ("fp", "fn"))
     shown = {name for ranked in worst for name in ranked[: _MOST_ROWS // 2]}
     grid = [["label", "false alarms", "misses", "found"]]
     for name in sorted(shown, key=lambda name: (-parts[name].fp - parts[name].fn, str(name))):
-        own = parts[name]
-        grid.append([format_name(name), *map(format_mass, (own.fp, own.fn, own.tp))])
+        part = parts[name]
+        grid.append([format_name(name), *map(format_mass, (part.fp, part.fn, part.tp))])
     note = "The labels with the most of either. Which labels fire together is not kept."
     return Figure("plain", "False alarms and misses", note, grid, "half")

@@ -8,7 +8,7 @@ from typing import Any
 from streameval._accumulators.base import Accumulator, require_accumulator
 from streameval._inputs.times import read_time
 from streameval._review.judgement import Context, Judgement
-from streameval._review.notes import Source, coverage_notes, status_notes
+from streameval._review.notes import coverage_notes, status_notes
 from streameval._review.status import Status, read_reference
 from streameval._saving.archive import write_atomically
 
@@ -55,7 +55,7 @@ class Review(Judgement):
         from streameval._page.subject import Subject
 
         notes = *status_notes(self._status), *coverage_notes(self._status)
-        return page_of(Subject(self, Source(""), notes=notes))
+        return page_of(Subject(self, notes=notes))
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes `to_html()` to a file. If that fails, the old file stays whole.
@@ -77,7 +77,7 @@ class Review(Judgement):
         write_atomically(path, self.to_html().encode())
 
     def _repr_html_(self) -> str | None:
-        """A frame keeps its styles its own. Without the extra, a notebook shows the text."""
+        """The page in a frame, which keeps its styles from the notebook. Without Jinja2, None."""
         if find_spec("jinja2") is None:
             return None
         look = 'sandbox="allow-scripts" style="width: 100%; height: 40rem; border: 0"'

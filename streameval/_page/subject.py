@@ -12,13 +12,13 @@ from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Page
 from streameval._reports.sliced import SlicedReport, has_ranking, model_of
 from streameval._reports.table import cached, has_value, value_at
+from streameval._review.checks.run import Checks
 from streameval._review.judgement import Judgement
-from streameval._review.notes import Source
 from streameval._review.sentences import rounded, time_text
 from streameval._review.status import Status
 from streameval._review.timeline import overall_of
 
-# Each has its name in a sentence, and what it means to someone who has not read the manual.
+# Each metric has its name in a sentence, and what it means to someone who has not read the manual.
 METRIC_WORDS = {
     "roc_auc": ("AUC", "How well it ranks. 0.5 is chance, and 1 is perfect."),
     "precision": ("precision", "The share of flagged rows that are positive."),
@@ -52,17 +52,18 @@ def point_of(report: Any, key: str) -> Point:
 
 def dates_text(calendar: Calendar, start: int, stop: int) -> str:
     first, last = time_text(calendar, start), time_text(calendar, stop, is_end=True)
+    dates = first if first == last else f"{first} to {last}"
     is_plain = calendar.has_whole_days and calendar.timezone == "UTC"
-    return (first if first == last else f"{first} to {last}") + f" {calendar.timezone}" * (
-        not is_plain
-    )
+    return dates if is_plain else f"{dates} {calendar.timezone}"
 
 
 @dataclass(frozen=True)
 class Subject:
+    """All that a page shows."""
+
     review: Judgement
-    source: Source
-    failures: Sequence[str] = ()  # These are of the command's gates.
+    source: str = ""  # This says which files and columns the command read.
+    failures: Sequence[str] = ()  # There is a line for each of the command's gates that failed.
     notes: Sequence[str] = ()
     tables: Sequence[Page] = ()
     is_live: bool = False
@@ -75,6 +76,10 @@ class Subject:
     def whole(self) -> Any:
         """The report of all rows, which may be of two models."""
         return overall_of(self.status.report)
+
+    @property
+    def checks(self) -> Checks:
+        return self.review._checks
 
     @cached
     def model(self) -> Any:
@@ -89,26 +94,24 @@ class Subject:
 
     @cached
     def main_metrics(self) -> list[str]:
-        """The first is the one that slices and periods are drawn by."""
-        model, keys = (
-            self.model,
-            ["accuracy", "macro/f1", "macro/roc_auc", "predicted_rate", "mean"],
-        )
+        """The metrics that get a card. Slices and periods are drawn by the first."""
+        model = self.model
+        keys = ["accuracy", "macro/f1", "macro/roc_auc", "predicted_rate", "mean"]
         if isinstance(model, BinaryReport):
             has_auc = has_ranking(model) and not (model.n and math.isnan(model.roc_auc))
             first = "accuracy" if hasattr(model, "accuracy") and not has_auc else "roc_auc"
             keys = [first, "precision", "recall", "predicted_rate"]
         models = getattr(self.whole, "_reports", [model])
-        return [key for key in keys if all(_has(own, key) for own in models)]
+        return [key for key in keys if all(_has(report, key) for report in models)]
 
-    def dates_of(self, timed: Any) -> str:
-        """Those that an accumulator's report covers, if it has times."""
-        if not hasattr(codec := timed and timed._codec, "calendar"):
+    def dates_of(self, accumulator: Any) -> str:
+        """The dates that an accumulator's report covers, or "" if it has no times."""
+        if not hasattr(codec := accumulator and accumulator._codec, "calendar"):
             return ""
-        if hasattr(timed, "_edges"):
-            edges = timed._edges(self.status.now)
+        if hasattr(accumulator, "_edges"):
+            edges = accumulator._edges(self.status.now)
         else:
-            numbers = timed._snapshot().state.panes
+            numbers = accumulator._snapshot().state.panes
             edges = numbers and codec.calendar.starts([min(numbers), max(numbers) + 1]).tolist()
         return dates_text(codec.calendar, *edges) if edges else ""
 

@@ -1,8 +1,8 @@
-"""What the checks find, as records, and how those with one cause become one."""
+"""What the checks find: first as an `Incident`, and once it has its sentence as a `Finding`."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -31,22 +31,6 @@ KINDS = (
     "calibration",
     "drift",
 )
-# Of the measures that one cause moves, the first of these says most about it.
-_MEASURES = (
-    "rows",
-    "coverage",
-    "roc_auc",
-    "recall",
-    "accuracy",
-    "observed_rate",
-    "precision",
-    "calibration_error",
-    "psi",
-    "predicted_rate",
-)
-# These are about all the time covered, and add nothing to a finding that says since when.
-_STANDING = {"one_class", "chance", "never_predicted", "collapsed_class", "weak_slice"}
-_OF_THE_FEED = {"rows_stopped", "labels_stopped"}
 
 
 class Finding(NamedTuple):
@@ -78,16 +62,23 @@ class Finding(NamedTuple):
         return self.text
 
 
+def urgency(finding: Finding) -> tuple[Any, ...]:
+    """A key to sort by: what lasts comes first, then its kind, the whole model, and the size."""
+    change = abs((finding.value or 0) - (finding.expected or 0))
+    is_over, is_part = finding.end is not None, finding.slice is not None
+    return is_over, KINDS.index(finding.kind), is_part, 0 if math.isnan(change) else -change
+
+
 class When(NamedTuple):
-    """Some periods of a calendar. Times are in microseconds."""
+    """The periods that an incident covers. Times are in microseconds."""
 
     calendar: Calendar
     start: int
-    last: int  # This is the start of the last period.
+    last_start: int  # This is the start of the last period.
     stop: int
+    period_length: int
     is_lasting: bool
-    grain: int  # This is a period's length, and so how exact the start can be.
-    is_cut_off: bool = False  # It was under way in the first period, and may be older.
+    may_be_older: bool = False  # The incident was under way in the first period that was checked.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,167 +92,22 @@ class Incident:
     value: float = math.nan
     expected: float = math.nan
     when: When | None = None
-    evidence: float = math.inf  # This is in standard errors, over the number that it needed.
+    evidence: float = math.inf  # This is the z-score over its critical value.
     details: Mapping[str, Any] = field(default_factory=dict)  # Its sentence may use these.
-    # This gives the same incident with its values over other periods of its calendar.
-    over: "Callable[[When], Incident | None]" = lambda _: None
+    # This measures the incident anew over other periods of its calendar, if it holds there too.
+    redated: "Callable[[When], Incident | None]" = lambda _: None
 
     @property
-    def times(self) -> tuple[int, int]:
-        if self.when is None:
-            return EARLIEST, LATEST
-        return self.when.start, LATEST if self.when.is_lasting else self.when.stop
+    def start(self) -> int:
+        return EARLIEST if self.when is None else self.when.start
 
     @property
-    def rank(self) -> tuple[Any, ...]:
-        """The lower, the better it stands for others with the same cause."""
-        found_by = self.details.get("found_by", self.metric)
-        measure = _MEASURES.index(found_by) if found_by in _MEASURES else -1
-        measure += len(_MEASURES) * bool(self.details.get("is_of_the_mix"))
-        return self.kind in _STANDING, measure, self.when is None, -self.evidence
+    def stop(self) -> int:
+        return LATEST if self.when is None or self.when.is_lasting else self.when.stop
 
+    def with_details(self, **details: Any) -> "Incident":
+        return replace(self, details={**self.details, **details})
 
-def urgency(finding: Finding) -> tuple[Any, ...]:
-    change = abs((finding.value or 0) - (finding.expected or 0))
-    is_over, is_part = finding.end is not None, finding.slice is not None
-    return is_over, KINDS.index(finding.kind), is_part, -(change if change == change else 0)
-
-
-def by_cause(incidents: Iterable[Incident], slices: int) -> list[Incident]:
-    """One for each cause. `slices` is how many there are."""
-    by_slice: dict[Any, list[Incident]] = {None: []}
-    unrelated = []
-    for incident in sorted(incidents, key=lambda own: own.rank):
-        if incident.metric is None:  # It is about the input, and is no sign of anything else.
-            unrelated.append(incident)
-        else:
-            _join(by_slice.setdefault(incident.slice, []), incident)
-    by_slice[None] = [own for own in by_slice[None] if not _is_explained_mix(own, by_slice)]
-    by_slice = {key: _without_mirrors(own, by_slice[None]) for key, own in by_slice.items()}
-    wholes = by_slice.pop(None)
-    parts = [incident for own in by_slice.values() for incident in own]
-    for whole in list(wholes):
-        alike = [part for part in parts if begin_together(whole, part)]
-        if 2 * len(alike) <= slices and any(part.rank[:2] < whole.rank[:2] for part in alike):
-            if whole.evidence < 2:  # A few slices show it better, and explain the whole's.
-                wholes.remove(whole)
-        else:
-            parts = [own for own in parts if own not in alike and not _explains(whole, own)]
-    return [*unrelated, *wholes, *parts]
-
-
-def _is_explained_mix(whole: Incident, by_slice: Mapping[Any, list[Incident]]) -> bool:
-    """A fall of all rows together is blamed on their mix only if nothing else was found then."""
-    others = (own for found in by_slice.values() for own in found if own is not whole and own.when)
-    return bool(whole.details.get("is_of_the_mix")) and any(
-        begin_together(whole, own) if own.metric == "rows" else _overlap(whole, own)
-        for own in others
-    )
-
-
-def _without_mirrors(found: list[Incident], wholes: list[Incident]) -> list[Incident]:
-    """One change can be read as the end of an early incident, or as the start of a later one."""
-    for early in found:
-        if early.kind != "fall" or early.when is None or early.when.is_lasting:
-            continue
-        stop, slack = early.when.stop, 2 * early.when.grain
-        is_sure = early.details["is_surely_worse"]
-        latest = LATEST if early.when.is_cut_off and not is_sure else stop + slack
-        later = [
-            own
-            for own in (*found, *wholes)
-            if own.when
-            and own.metric not in ("rows", "coverage", early.metric)
-            and stop - slack <= own.when.start <= latest
-        ]
-        if not is_sure:
-            found = [own for own in found if own is not early or not later]
-        elif early.when.is_cut_off:
-            found = [own for own in found if own not in later]
-    return found
-
-
-def _join(kept: list[Incident], new: Incident) -> None:
-    """Adds it to those of its slice, unless a better one has the same cause."""
-    for at, old in enumerate(kept):
-        is_alike = (old.metric, old.label) == (new.metric, new.label)
-        if old.label not in (None, new.label) and new.metric in ("roc_auc", "recall"):
-            continue  # Two classes that fail together are both named.
-        if begin_together(old, new) or (is_alike and _overlap(old, new)) or _explains(old, new):
-            kept[at] = _dated_by(old, new)
-            return
-    kept.append(new)
-
-
-def _dated_by(kept: Incident, other: Incident) -> Incident:
-    """A finer grid, or a clearer measure, may know better when it began."""
-    own, theirs = kept.when, other.when
-    if own is None or theirs is None or other.kind in _STANDING:
-        return kept
-    if own.calendar == theirs.calendar:
-        is_better = (
-            other.evidence > 2 * kept.evidence
-            and begin_together(kept, other)
-            and not theirs.is_cut_off
-        )
-        is_better &= own.is_lasting == theirs.is_lasting and own != theirs
-        return (kept.over(theirs) if is_better else None) or kept
-    is_older = theirs.start < own.start - (0 if own.is_cut_off else theirs.grain + own.grain)
-    is_finer = theirs.grain < own.grain and abs(theirs.start - own.start) <= own.grain
-    is_better = is_older or (is_finer and not theirs.is_cut_off)
-    return other if is_better and other.metric == kept.metric else kept
-
-
-def _overlap(one: Incident, other: Incident) -> bool:
-    return max(one.times[0], other.times[0]) < min(one.times[1], other.times[1])
-
-
-def begin_together(one: Incident, other: Incident) -> bool:
-    """A faint incident's start is less sure, and so may lie further off."""
-    if one.when is None or other.when is None:
-        return one.when is other.when and one.metric == other.metric
-    grain = max(one.when.grain, other.when.grain)
-    faint = min(one, other, key=lambda own: own.evidence)
-    slack = grain * (1 if faint.evidence > 2 else 2 if one.slice != other.slice else 5)
-    return _overlap(one, other) and abs(one.when.start - other.when.start) <= slack
-
-
-def _explains(cause: Incident, effect: Incident) -> bool:
-    """Whether the second is no more than a sign of the first."""
-    if effect.kind in _STANDING:
-        is_of_quality = cause.metric not in ("rows", "coverage", "observed_rate")
-        if effect.kind == "one_class":
-            return cause.kind in ("labels_stopped", "base_rate", "one_class")
-        is_own = cause.slice == effect.slice or cause.kind == effect.kind
-        return (
-            is_own
-            and is_of_quality
-            and (None in (cause.label, effect.label) or cause.label == effect.label)
-        )
-    if cause.kind in _STANDING or effect.kind == "behind_baseline":
-        return False
-    slack = max((own.when.grain for own in (cause, effect) if own.when), default=0)
-    is_inside = (
-        cause.times[0] - slack <= effect.times[0] and effect.times[1] <= cause.times[1] + slack
-    )
-    if cause.slice == effect.slice and (
-        cause.kind != "rows_stopped" or effect.kind in _OF_THE_FEED
-    ):
-        return is_inside
-    return (
-        is_inside
-        and effect.evidence < 1.5
-        and cause.when is not None
-        and (cause.slice == effect.slice or cause.metric != effect.metric)
-    )
-
-
-def of_most(incidents: Sequence[Incident], slices: int) -> list[list[Incident]]:
-    """The groups of incidents that began together in over half of the slices."""
-    groups: list[list[Incident]] = []
-    for incident in incidents:
-        kin = (g for g in groups if g[0].label == incident.label and begin_together(g[0], incident))
-        if (group := next(kin, None)) is None:
-            groups.append(group := [])
-        group.append(incident)
-    return [g for g in groups if 2 * len({own.slice for own in g}) > slices and len(g) > 1]
+    def recast(self, kind: str, metric: str, value: float, expected: float) -> "Incident":
+        """The same slice and periods, as shown by another metric."""
+        return replace(self, kind=kind, metric=metric, value=value, expected=expected)

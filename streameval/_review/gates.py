@@ -17,10 +17,9 @@ from streameval._reports.table import (
     WITH_ARGUMENT,
     value_at,
 )
-from streameval._review.feeds import LEAST_COVERAGE
 from streameval._review.notes import doubts_logits
 from streameval._review.sentences import percent
-from streameval._review.status import Status
+from streameval._review.status import LEAST_COVERAGE, Status
 
 FINDINGS = "findings"  # This is the key of the number of a review's findings.
 _COMPARISONS = {
@@ -31,10 +30,10 @@ _COMPARISONS = {
     "<": operator.lt,
 }
 _FORM = re.compile(r"\s*(.+?)\s*(>=|<=|==|>|<)\s*([^<>=]+)", re.DOTALL)
-# The user's own names, which come and go with the data.
+# This matches the user's own names in a key, which come and go with the data.
 _NAMES = re.compile(r"(?:^|(?<=/))(slice|class|period)/[^/]*/")
 _SLICE = re.compile(r"^slice/[^/]*/")
-# In a join, these are about all predictions, with a label or not.
+# In a join, keys with these steps are about all predictions, with a label or not.
 _NEED_NO_LABELS = {"join", "predictions", "unlabelled", "drift", "estimate"}
 _OF_SLICES = ("slice/", "overall/", "other/", "gap/", "group_auc")
 _PERIOD = re.compile(r"(?:period/[^/]*/)?")
@@ -46,6 +45,8 @@ def _period_and_rest(key: str) -> tuple[str, str]:
 
 
 class Gate(NamedTuple):
+    """A condition such as `roc_auc>=0.8`."""
+
     key: str
     comparison: str
     limit: float
@@ -71,24 +72,17 @@ class Gate(NamedTuple):
         return f"{period}overall/{key}" if is_plain and "overall/n" in values else self.key
 
     def require_known(self, values: Mapping[str, object], example: Any, has_periods: bool) -> None:
-        """Tells a misspelt key from that of a slice, class or period with no rows."""
+        """Raises if the key is misspelt, but not for a slice, class or period with no rows."""
         if self.key == FINDINGS:
             return
         period, key = _period_and_rest(self._key_in(values))
-        known = {_NAMES.sub(r"\1/NAME/", own): own for own in values}
-        general = _NAMES.sub(
-            r"\1/NAME/", _SLICE.sub("overall/", key) if "overall/n" in values else key
-        )
-        # Any class that the example has stands in for the one that is named.
-        start, name, rest = general.rpartition("/NAME/")
-        alike = (own for pattern, own in known.items() if name and pattern.startswith(start + name))
-        steps = next(alike, general).split("/")[: start.count("/") + 2]
-        with suppress(KeyError):
-            if has_periods or not period:
-                if general not in known:
-                    value_at(example, "/".join([*steps, rest]) if name else general)
-                return
-        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(general, known, 1))
+        known = {_without_names(other): other for other in values}
+        pattern = _without_names(_SLICE.sub("overall/", key) if "overall/n" in values else key)
+        if (has_periods or not period) and (
+            pattern in known or _can_work_out(pattern, known, example)
+        ):
+            return
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(pattern, known, 1))
         if period and not has_periods:
             hint = " There are no periods."
         raise ValueError(f"{shown(self.key)} is no key of to_dict().{hint}")
@@ -102,25 +96,26 @@ class Gate(NamedTuple):
             "[^/]*" if step == "*" else re.escape(step) for step in f"{start[1:]}/*/".split("/")
         )
         found = filter(None, map(re.compile("/".join(steps)).match, values))
-        return [own + rest for own in dict.fromkeys(match[0] for match in found)]
+        return [prefix + rest for prefix in dict.fromkeys(match[0] for match in found)]
 
     def failures(self, values: Mapping[str, float], doubt: Callable[[str], str]) -> list[str]:
-        """`doubt` says why a key's value cannot be trusted, if so."""
+        """A line for each of its keys that fails. `doubt` says why a value cannot be trusted."""
         keys, has_star = self.keys_in(values), "*" in self.key.split("/")
         reasons = {
-            key if has_star else self.key: doubt(key) or self._why_not(key, values) for key in keys
+            key if has_star else self.key: doubt(key) or self.why_not(key, values) for key in keys
         }
         if not keys:
             reasons[self.key] = "there is no such value."
         elif "slice/*/" in self.key and values.get("other/n"):
             reasons[self.key] = "some rows have no slice of their own. Raise max_slices."
-        return [f"{self._stated(key)}, since {reason}" for key, reason in reasons.items() if reason]
+        return [
+            f"Failed: {path_text(key)}{self.comparison}{self.limit:.15g}, since {reason}"
+            for key, reason in reasons.items()
+            if reason
+        ]
 
-    def _stated(self, key: str) -> str:
-        return f"Failed: {path_text(key)}{self.comparison}{self.limit:.15g}"
-
-    def _why_not(self, key: str, values: Mapping[str, float]) -> str:
-        """An estimate passes only if all values within its bounds do."""
+    def why_not(self, key: str, values: Mapping[str, float]) -> str:
+        """Why that key's value fails, or "". A value with bounds passes only if both ends do."""
         if not math.isfinite(value := values.get(key, math.nan)):
             return "it is undefined or infinite."
         low, high = (values.get(f"{key}_bounds/{end}", value) for end in ("low", "high"))
@@ -130,70 +125,109 @@ class Gate(NamedTuple):
         return "" if all(holds) else f"it is {value}."
 
 
+def _without_names(key: str) -> str:
+    return _NAMES.sub(r"\1/NAME/", key)
+
+
+def _can_work_out(pattern: str, known: Mapping[str, str], example: Any) -> bool:
+    """Whether a report gives such a value on request. `known` has a real key for each pattern."""
+    # Any class that the example has stands in for the one that is named.
+    start, name, rest = pattern.rpartition("/NAME/")
+    if name:
+        alike = (key for other, key in known.items() if other.startswith(start + name))
+        steps = next(alike, pattern).split("/")[: start.count("/") + 2]
+        pattern = "/".join([*steps, rest])
+    try:
+        value_at(example, pattern)
+    except KeyError:
+        return False
+    return True
+
+
 def failures_of(
     gates: Sequence[Gate],
     status: Status,
     values: dict[str, float],
-    findings: Callable[[], tuple[float, str]],
+    count_findings: Callable[[], tuple[float, str]],
 ) -> list[str]:
     """A gate also fails if its value rests on too few of the rows, or on scores of another kind.
 
     Any interval, gap or difference that a gate asks for is worked out, and added to the values.
-    `findings` gives their number, and what to say if a gate on it fails.
+    `count_findings` gives their number, and what to say if a gate on it fails.
     """
-    overall = "overall/coverage" if "overall/n" in values else "coverage"
+    # A gate that sets its own floor on some coverage replaces the usual floor.
     floors = (gate for gate in gates if gate.comparison in (">=", ">", "=="))
-    accepted = {key for gate in floors for key in gate.keys_in(values)}
-    of_logits = _affected_by_logits(status) if gates and doubts_logits(status) else set()
-    of_scale = NO_THRESHOLD.names | NO_PROBABILITIES.names
+    with_floor = {key for gate in floors for key in gate.keys_in(values)}
+    spoilt_by_logits = _affected_by_logits(status) if gates and doubts_logits(status) else set()
+    need_probabilities = NO_THRESHOLD.names | NO_PROBABILITIES.names
 
     def doubt(key: str) -> str:
         if key == FINDINGS:
-            values[key], reason = findings()
-            return reason * any(gate._why_not(key, values) for gate in gates if gate.key == key)
-        steps = set(_NAMES.sub("", key).split("/"))
-        if steps & of_logits:
+            values[key], reason = count_findings()
+            fails = any(gate.why_not(key, values) for gate in gates if gate.key == key)
+            return reason if fails else ""
+        if _steps(key) & spoilt_by_logits:
             return "logits=True was given, but every score lies within [0, 1]."
-        if key not in values and steps & of_scale and status.report._scale_note:
-            return "it is left out for scores outside [0, 1]. Pass logits=True or threshold=...."
-        period, rest = _period_and_rest(key)
         if key not in values:
+            if _steps(key) & need_probabilities and status.report._scale_note:
+                return (
+                    "it is left out for scores outside [0, 1]. Pass logits=True or threshold=...."
+                )
             try:
-                report = (status.periods[period[7:-1]] if period else status).report
-                values[key] = value_at(report, rest)
-                for end in Bounds._fields if steps & WITH_ARGUMENT.keys() else ():
-                    values[f"{key}_bounds/{end}"] = value_at(report, f"{rest}_bounds/{end}")
+                _work_out(key, status, values)
             except ValueError as error:
                 return str(error)
-            except KeyError:
-                pass  # That slice, class or period has no rows.
-        # A window's coverage says nothing about the periods of its history.
-        scope = period if status.window else ""
-        needs_no_labels = status.stats and steps & _NEED_NO_LABELS
-        if "coverage" in steps or scope + overall in accepted or needs_no_labels:
-            return ""
-        own_slice = match[0] if (match := _SLICE.match(rest)) else ""
-        parts = filter(None, [period, own_slice, period and own_slice and period + own_slice])
-        keys = [f"{part}coverage" for part in parts] + [period + overall] * bool(period)
-        for own in (scope + overall, *keys):
-            if own not in accepted and (coverage := values.get(own, 1)) < LEAST_COVERAGE:
-                return (
-                    f"{path_text(own)} is only {percent(coverage)}. If that is enough, say so, as "
-                    f"with the gate '{scope}coverage>={math.floor(100 * coverage) / 100}'."
-                )
-        return "" if period or status.report.n or "n" in steps else "there are no rows."
+        return _too_few_rows(key, status, values, with_floor)
 
     return [failure for gate in gates for failure in gate.failures(values, doubt)]
 
 
+def _steps(key: str) -> set[str]:
+    """The parts of a key between its slashes, but for the user's own names."""
+    return set(_NAMES.sub("", key).split("/"))
+
+
+def _work_out(key: str, status: Status, values: dict[str, float]) -> None:
+    """Adds a value that `to_dict` leaves out, and its bounds if it has any."""
+    period, rest = _period_and_rest(key)
+    with suppress(KeyError):  # That slice, class or period has no rows.
+        report = (status.periods[period.split("/")[1]] if period else status).report
+        values[key] = value_at(report, rest)
+        if _steps(key) & WITH_ARGUMENT.keys():
+            for end in Bounds._fields:
+                values[f"{key}_bounds/{end}"] = value_at(report, f"{rest}_bounds/{end}")
+
+
+def _too_few_rows(
+    key: str, status: Status, values: Mapping[str, float], with_floor: set[str]
+) -> str:
+    """Why the rows behind that key cannot be trusted to stand for all, or ""."""
+    (period, rest), steps = _period_and_rest(key), _steps(key)
+    overall = "overall/coverage" if "overall/n" in values else "coverage"
+    # A window's coverage says nothing about the periods of its history.
+    scope = period if status.window else ""
+    needs_no_labels = status.stats and steps & _NEED_NO_LABELS
+    if "coverage" in steps or scope + overall in with_floor or needs_no_labels:
+        return ""
+    in_slice = match[0] if (match := _SLICE.match(rest)) else ""
+    prefixes = filter(None, [period, in_slice, period + in_slice])
+    keys = [scope + overall, *(f"{prefix}coverage" for prefix in prefixes), period + overall]
+    for name in keys:
+        if name not in with_floor and (coverage := values.get(name, 1)) < LEAST_COVERAGE:
+            return (
+                f"{path_text(name)} is only {percent(coverage)}. If that is enough, say so, as "
+                f"with the gate '{scope}coverage>={math.floor(100 * coverage) / 100}'."
+            )
+    return "" if period or status.report.n or "n" in steps else "there are no rows."
+
+
 def _affected_by_logits(status: Status) -> set[str]:
-    """A softmax keeps each row's best class but ranks anew. A sigmoid keeps the ranking."""
-    task = status.fed._codec.task
-    names = set(NO_PROBABILITIES.names)
-    if "threshold" not in task.arguments:
-        return names | {
-            *ESTIMATES,
-            *(WITH_ARGUMENT.keys() - {"fbeta"}),
-            *(f"{key}_bounds" for key in ESTIMATES),
-        }
-    return names | NO_THRESHOLD.names if task.arguments["threshold"] is None else names
+    """The metrics that are wrong if probabilities were taken for logits.
+
+    A softmax keeps each row's best class but ranks the rows anew. A sigmoid keeps the ranking.
+    """
+    settings, names = status.fed._codec.task.arguments, set(NO_PROBABILITIES.names)
+    if "threshold" not in settings:
+        bounds = {f"{key}_bounds" for key in ESTIMATES}
+        return names | bounds | {*ESTIMATES, *WITH_ARGUMENT} - {"fbeta"}
+    return names | NO_THRESHOLD.names if settings["threshold"] is None else names

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from streameval._reports.layout import format_count
 from streameval._reports.table import Frozen
-from streameval._review.checks import Checks
+from streameval._review.checks.run import Checks
 from streameval._review.findings import Finding, urgency
 from streameval._review.gates import Gate, failures_of
 from streameval._review.notes import doubts_about
@@ -23,16 +23,16 @@ class Context(NamedTuple):
 
     title: str | None = None
     by: Sequence[str] = ()  # These are the slices' columns.
-    # A live window tells only what has not ended before it, so that an alarm ends with its cause.
+    # A live window leaves out what ended before it, so that an alarm ends with its cause.
     is_live: bool = False
-    findings: Sequence[Finding] = ()
-    gaps: Sequence[str] = ()
+    findings: Sequence[Finding] = ()  # These are the command's own, such as a shard that has left.
+    gaps: Sequence[str] = ()  # These say what it could not check, and make the verdict incomplete.
     reason_for_bad: str = ""  # This is the commonest reason for which rows were invalid.
     reword: Callable[[str], str] = str  # This names settings as the command's options.
 
 
 class Judgement(Frozen):
-    """A verdict and its findings. `Review` is this and its page, and describes the attributes."""
+    """A verdict and its findings. The public `Review` adds the page, and lists the attributes."""
 
     verdict: str
     findings: tuple[Finding, ...]
@@ -47,16 +47,20 @@ class Judgement(Frozen):
         checks = Checks(status, context.reason_for_bad)
         incidents, columns = checks.incidents, status.key_columns or context.by
         if context.is_live and status.window and (edges := status.window._edges(status.now)):
-            incidents = [incident for incident in incidents if incident.times[1] > edges[0]]
-        found = [finding_of(own, columns, status.has_default_label) for own in incidents]
+            incidents = [incident for incident in incidents if incident.stop > edges[0]]
+        found = [finding_of(incident, columns, status.has_default_label) for incident in incidents]
         found += [Finding("input", text=text) for text in doubts_about(status)]
-        reworded = (own._replace(text=context.reword(own.text)) for own in found)
+        reworded = (finding._replace(text=context.reword(finding.text)) for finding in found)
         findings = tuple(sorted([*context.findings, *reworded], key=urgency))
-        gaps = [*context.gaps, *map(context.reword, checks.gaps)]
+        gaps = [
+            *context.gaps,
+            *(context.reword(text) for text, is_gap in checks.unchecked if is_gap),
+        ]
+        remarks = [text for text, is_gap in checks.unchecked if not is_gap]
         vars(self).update(
             verdict="attention" if findings else "incomplete" if gaps else "clear",
             findings=findings,
-            unchecked=(*gaps, *checks.remarks),
+            unchecked=(*gaps, *remarks),
             title=context.title,
             _status=status,
             _context=context,
@@ -83,7 +87,8 @@ class Judgement(Frozen):
             "verdict": self.verdict,
             "title": self.title,
             "findings": [
-                {k: _for_json(v) for k, v in own._asdict().items()} for own in self.findings
+                {name: _for_json(value) for name, value in finding._asdict().items()}
+                for finding in self.findings
             ],
             "checked": self._checked,
             "unchecked": list(self.unchecked),
@@ -113,33 +118,27 @@ class Judgement(Frozen):
         values = values_of(status, any(gate.is_of_periods for gate in parsed))
         for gate in parsed:
             gate.require_known(values, status.report, status.history is not None)
-        if failures := failures_of(parsed, status, values, self._why_not_clear):
+        if failures := failures_of(parsed, status, values, self._count_findings):
             raise AssertionError("\n".join(failures))
 
-    def _why_not_clear(self) -> tuple[float, str]:
-        """What a gate on `findings` goes by. An incomplete review has no number of them."""
+    def _count_findings(self) -> tuple[float, str]:
+        """Their number for a gate, and what to say if it fails. An incomplete review has NaN."""
         if self.verdict == "incomplete":
             return math.nan, f"the verdict is incomplete. {self.unchecked[0]}"
         count = len(self.findings)
         return count, f"it is {count}. {self.findings[0].text}" if count else ""
 
-    @property
-    def _heading(self) -> str:
-        if self.findings:
-            return f"Attention: {format_count(len(self.findings), 'finding', 'findings')}."
-        if self.verdict == "incomplete":
-            return "Incomplete: there is no finding, but not all could be checked."
-        return "Clear: nothing needs attention."
-
-    def _lines(self) -> list[str]:
-        lines = [f"- {finding.text}" for finding in self.findings[:_MOST_PRINTED]]
-        if more := len(self.findings) - len(lines):
-            lines.append(f"- And {more:,} more.")
-        lines += [self._checked] * (self.verdict == "clear")
-        return lines + [f"Not checked: {text}" for text in self.unchecked]
-
     def __str__(self) -> str:
-        return "\n".join([*filter(None, [self.title]), self._heading, *self._lines()])
+        lines = [self.title] if self.title else []
+        if count := len(self.findings):
+            lines.append(f"Attention: {format_count(count, 'finding', 'findings')}.")
+            lines += [f"- {finding.text}" for finding in self.findings[:_MOST_PRINTED]]
+            lines += [f"- And {count - _MOST_PRINTED:,} more."] if count > _MOST_PRINTED else []
+        elif self.verdict == "incomplete":
+            lines.append("Incomplete: there is no finding, but not all could be checked.")
+        else:
+            lines += "Clear: nothing needs attention.", self._checked
+        return "\n".join(lines + [f"Not checked: {text}" for text in self.unchecked])
 
     def __repr__(self) -> str:
         return str(self)
@@ -156,16 +155,15 @@ def _for_json(value: Any) -> Any:
 def _what_was_checked(checks: Checks, status: Status) -> str:
     if not status.report.n and not checks.measures:
         return "Nothing was checked."
-    parts = ["the model against chance"] * (status.report is not status.unlabelled)
-    slices = format_count(checks.rows.slices, "slice", "slices")
-    parts += [f"{slices} against each other"] * bool(parts and checks.rows.slices > 1)
+    parts, slices = [], checks.all_time.slices
+    if status.has_labels:
+        parts.append("the model against chance")
+    if status.has_labels and slices > 1:
+        parts.append(f"{format_count(slices, 'slice', 'slices')} against each other")
     if checks.measures:
         *most, last = checks.measures
-        against = [f"over {checks.periods:,} periods"] * (checks.periods > 1)
-        against += ["against the reference"] * (status.reference is not None)
-        each = " of each slice" * bool(checks.rows.slices)
-        parts.append(
-            f"the {', '.join(most)}{' and ' * bool(most)}{last}{each} "
-            f"{' and '.join(against)}".strip()
-        )
+        measures = f"{', '.join(most)} and {last}" if most else last
+        against = [f" over {checks.periods:,} periods"] if checks.periods > 1 else []
+        against += [" against the reference"] if status.reference is not None else []
+        parts.append(f"the {measures}{' of each slice' if slices else ''}{' and'.join(against)}")
     return f"Checked: {'; '.join(parts) or 'nothing'}."

@@ -39,6 +39,9 @@ from streameval._wrappers.panes import PaneState
 from streameval._wrappers.periods import Periods
 from streameval._wrappers.time_window import TimeWindow, Window
 
+# Under this share of the rows, the metrics are in doubt, and gates fail.
+LEAST_COVERAGE = 0.8
+# These metrics can be estimated from the scores and a reference, before any labels come.
 ESTIMATED = ("roc_auc", "average_precision", "accuracy", "precision", "recall", "f1")
 _ESTIMATED_OF_CLASSES = ("macro/roc_auc", "accuracy", "macro/f1")
 # A report can be compared with a reference of the same one of these kinds.
@@ -55,9 +58,9 @@ class Scope(NamedTuple):
     kind: str  # This is "overall", "slice" or "other".
     key: Any
     report: Any
-    unlabelled: Any
-    reference: Any
-    predictions: int | None  # These were made in the time that `report` covers.
+    unlabelled: Any = None
+    reference: Any = None
+    predictions: int | None = None  # So many were made in the time that `report` covers.
     coverage: float | None = None  # This is the rows counted, over all that should have been.
 
     @property
@@ -70,25 +73,25 @@ class Scope(NamedTuple):
         return scores_in(model_of(self.report)) if self.unlabelled is None else self.unlabelled
 
     def values(self) -> dict[str, float]:
-        """What is known beyond the report."""
+        """The values that the report lacks: coverage, scores without labels, drift, estimates."""
         counts = {"predictions": self.predictions, "coverage": self.coverage}
         values = {key: value for key, value in counts.items() if value is not None}
         if (grouped := getattr(self.report, "_grouped", None)) is not None:
             values |= grouped._group_values()
         if self.unlabelled is not None:
             values["unlabelled/n"] = self.unlabelled.n
-            for start, part in _with_classes(self.unlabelled).items():
-                own = {key: getattr(part, key) for key in keys_of_view(part, "share", "finer")}
-                own |= under("mean_bounds", part.mean_bounds._asdict()) if own else {}
-                values |= under(f"{start}unlabelled", own)
+            for prefix, part in _with_classes(self.unlabelled).items():
+                if summary := summary_of_scores(part):
+                    summary |= under("mean_bounds", part.mean_bounds._asdict())
+                    values |= under(f"{prefix}unlabelled", summary)
         earlier = scores_in(self.reference)
         if earlier is None or (scores := self.scores) is None:
             return values
         parts, references = _with_classes(scores), _with_classes(self.reference)
         if parts.keys() != references.keys():
             return values
-        for start, part in parts.items():
-            values |= under(f"{start}drift", _drift(part, references[start], bool(earlier.n)))
+        for prefix, part in parts.items():
+            values |= under(f"{prefix}drift", _drift(part, references[prefix], bool(earlier.n)))
         return values | under("estimate", self._estimates(scores))
 
     def _estimates(self, scores: Any) -> dict[str, float]:
@@ -104,6 +107,18 @@ class Scope(NamedTuple):
         return {key: value_at(expected, key) for key in keys}
 
 
+def summary_of_scores(unlabelled: Any) -> dict[str, float]:
+    return {key: getattr(unlabelled, key) for key in keys_of_view(unlabelled, "share", "finer")}
+
+
+def predictions_by_key(arrivals: Arrivals) -> dict[Any, int]:
+    """A join's counts of predictions, under the keys that the slices have in a report."""
+    return {
+        tuple(dict(key).values()) if type(key) is tuple else key: count
+        for key, count in arrivals.by_key.items()
+    }
+
+
 def main_estimates(values: Container[str]) -> list[str]:
     """The few metrics whose estimates are printed, of those that a scope's values have."""
     is_binary = "estimate/roc_auc" in values
@@ -112,7 +127,7 @@ def main_estimates(values: Container[str]) -> list[str]:
 
 
 def _with_classes(report: Any) -> dict[str, Any]:
-    """The report and each of its classes, by the start of their keys."""
+    """The report and each of its classes, by the prefix of their keys."""
     classes = getattr(report, "per_class", {})
     return {"": report} | {f"class/{key_of(name)}/": part for name, part in classes.items()}
 
@@ -143,6 +158,10 @@ class Observed:
             self.unlabelled = report
 
     @property
+    def has_labels(self) -> bool:
+        return self.report is not self.unlabelled
+
+    @property
     def key_columns(self) -> Sequence[str]:
         """If the keys are tuples, these name their entries."""
         reports = map(_slices, (self.report, self.unlabelled))
@@ -150,49 +169,49 @@ class Observed:
 
     @cached
     def scopes(self) -> list[Scope]:
-        """All rows come first."""
-        return list(self._scopes())
-
-    def _scopes(self) -> Iterator[Scope]:
-        report = None if self.report is self.unlabelled else self.report
-        arrivals, reference = self.arrivals, self.reference
-        report_of, unlabelled_of, reference_of = map(_slices, (report, self.unlabelled, reference))
-        wholes = (getattr(own, "overall", own) for own in (report, self.unlabelled, reference))
-        whole, unlabelled, earlier = wholes
-        total = arrivals and arrivals.rows
-        yield Scope("overall", None, whole, unlabelled, model_of(earlier), total, self._coverage)
-        if not isinstance(self.report, SlicedReport):
-            return
-        if report is not None:
-            yield Scope("other", None, report.other, None, None, None)
-        counted = {
-            tuple(dict(key).values()) if type(key) is tuple else key: count
-            for key, count in (arrivals.by_key if arrivals else {}).items()
-        }
-        # A slice that the reference lacks has no drift to show, since slices differ by nature.
-        named = {key_of(key): model_of(part) for key, part in reference_of.items()}
-        lacking = _no_rows(reference) if isinstance(reference, SlicedReport) else None
-        none_unlabelled = _no_rows(self.unlabelled) if not _is_full(self.unlabelled) else None
-        for key in sorted({*report_of, *unlabelled_of, *counted}):
-            # Past `max_slices`, a slice's rows may be in `other`, and then its count is unknown.
-            is_known = key in report_of or not _is_full(report)
-            is_counted = arrivals and is_known and (key in counted or key not in report_of)
-            scope = Scope(
-                "slice",
-                key,
-                report_of.get(key),
-                unlabelled_of.get(key, none_unlabelled),
-                named.get(key_of(key), lacking),
-                counted.get(key, 0) if is_counted else None,
+        """The scope of all rows, and then those of any slices."""
+        report = self.report if self.has_labels else None
+        whole, unlabelled, reference = (
+            getattr(part, "overall", part) for part in (report, self.unlabelled, self.reference)
+        )
+        predictions = self.arrivals and self.arrivals.rows
+        scopes = [
+            Scope(
+                "overall", None, whole, unlabelled, model_of(reference), predictions, self._coverage
             )
-            if scope.predictions is not None:  # Some saved joins have no counts of predictions.
-                scope = scope._replace(
-                    coverage=ratio(scope.rows, max(scope.predictions, scope.rows))
-                )
+        ]
+        if isinstance(self.report, SlicedReport):
+            scopes += [Scope("other", None, report.other)] if report is not None else []
+            scopes += self._slice_scopes(report)
+        return scopes
+
+    def _slice_scopes(self, report: Any) -> Iterator[Scope]:
+        labelled, unlabelled = _slices(report), _slices(self.unlabelled)
+        references = {key_of(key): model_of(part) for key, part in _slices(self.reference).items()}
+        predictions = predictions_by_key(self.arrivals) if self.arrivals else {}
+        # A slice that the reference lacks has no drift to show, since slices differ by nature.
+        no_reference = (
+            _no_rows(self.reference) if isinstance(self.reference, SlicedReport) else None
+        )
+        no_scores = _no_rows(self.unlabelled) if _has_every_slice(self.unlabelled) else None
+        for key in sorted({*labelled, *unlabelled, *predictions}):
+            scores, reference = (
+                unlabelled.get(key, no_scores),
+                references.get(key_of(key), no_reference),
+            )
+            scope = Scope("slice", key, labelled.get(key), scores, reference)
+            # Some saved joins have no counts of predictions. And past `max_slices`, a slice's rows
+            # may be in `other`, so that its coverage is unknown.
+            if self.arrivals and (
+                key in predictions if key in labelled else _has_every_slice(report)
+            ):
+                count = predictions.get(key, 0)
+                coverage = ratio(scope.rows, max(count, scope.rows))
+                scope = scope._replace(predictions=count, coverage=coverage)
             yield scope
 
     def values(self) -> dict[str, float]:
-        """What is known beyond the report, under keys that go with those of its `to_dict`."""
+        """The values of all scopes, under keys that go with those of the report's `to_dict`."""
         values: dict[str, float] = {}
         for scope in self.scopes:
             if not isinstance(self.report, SlicedReport):
@@ -203,9 +222,18 @@ class Observed:
 
 
 class Status(Observed):
-    """Windows are read at `now`, or if that is None at the stream's latest time.
+    """An accumulator or a join, read at `now`, or if that is None at the stream's latest time.
 
-    Of `Periods`, the report is that of all periods together.
+    Attributes:
+        fed: The accumulator that has the rows. Of a join, it is the one inside.
+        report: The report of `fed`. Of `Periods`, it is that of all periods together.
+        window: `fed`, if that is a `TimeWindow`.
+        history: The `Periods` that `fed` is, or that it keeps beside its window.
+        missed: The rows that should have counted and did not, for whatever reason.
+        stats: A join's counts. Without a join, this and the next three are None.
+        rules: A join's settings.
+        unlabelled_source: The accumulator to which a join gives each prediction at once.
+        predictions: A join's count of predictions in each pane, if `fed` has panes.
     """
 
     def __init__(
@@ -219,7 +247,7 @@ class Status(Observed):
     ) -> None:
         """`missed` counts rows that should have counted, but that the accumulator never saw.
 
-        `missed_in` has those of them that had no label, by the start of their keys.
+        `missed_in` has those of them that had no label, by the prefix of their slice or period.
         """
         accumulator = _ungrouped(accumulator)
         self.missed_in, self.invalid_rows = missed_in, missed - missed_in.get("", 0)
@@ -229,8 +257,8 @@ class Status(Observed):
         self.waiting_labels = 0
         self.frequency_weights, self.has_default_label = frequency_weights, False
         self.stats: JoinStats | None = None
-        self.unlabelled_source: Any = None  # This is the accumulator behind that report.
-        self.made: Snapshot | None = None  # This has the counts of a join's predictions.
+        self.unlabelled_source: Any = None
+        self.predictions: Snapshot | None = None
         if isinstance(accumulator, LabelJoin):
             with accumulator._lock:  # The counts and the rows must be of one moment.
                 self.stats = accumulator._stats_at(NO_TIME if now is None else now)
@@ -241,7 +269,7 @@ class Status(Observed):
                 self.waiting_labels = accumulator._backlog.without_events().waiting[1]
             self.rules = accumulator._codec.rules
             self.has_default_label = self.rules.default_label is not None
-            self.made = made and made._snapshot()
+            self.predictions = made and made._snapshot()
         else:
             is_timed = isinstance(accumulator, TimeWindow | Periods)
             self.fed = accumulator.copy() if is_timed else accumulator
@@ -254,7 +282,7 @@ class Status(Observed):
             covered: Container[int] = range(EARLIEST, LATEST)
             if self.window is not None:
                 covered = range(*(edge // codec.step for edge in self.window._edges(now) or (0, 0)))
-            if (made := self.made) is not None:
+            if (made := self.predictions) is not None:
                 panes = [pane for n, pane in made.state.panes.items() if n in covered]
                 arrivals, state = made.codec.inner.merge(panes), _with_unlabelled(state, made.state)
             missed += sum(count for number, count in state.missed.items() if number in covered)
@@ -265,25 +293,35 @@ class Status(Observed):
         super().__init__(report, unlabelled, arrivals, reference, self.coverage)
 
     @property
-    def counted_rows(self) -> Snapshot:
+    def arrived(self) -> Snapshot:
         """The panes that show what has come: a join's predictions, or else the rows themselves."""
-        return self.made or self.fed._snapshot()
+        return self.predictions or self.fed._snapshot()
 
     @property
-    def window_is_due(self) -> bool:
-        """Whether the window trails by a delay, which says that its labels should have come."""
+    def window_has_delay(self) -> bool:
+        """A delay says that the labels of all rows in the window should have come."""
         return self.window is not None and bool(self.window._codec._delay)
+
+    @property
+    def settles_late(self) -> bool:
+        """Whether a join's rows count only once `max_wait` has passed."""
+        return self.rules is not None and self.rules.settles_late
 
     @property
     def labels_due(self) -> int:
         """A prediction that was made before this time should have its label by now."""
-        if self.rules is None or self.now is None:
+        if self.rules is None:
             return LATEST
-        is_by_delay = self.window_is_due and not self.rules.settles_late
-        return self.now - int(self.fed._codec._delay if is_by_delay else self.rules.max_wait)
+        is_by_delay = self.window_has_delay and not self.settles_late
+        wait = int(self.fed._codec._delay if is_by_delay else self.rules.max_wait)
+        due = LATEST if self.now is None else self.now - wait
+        if self.settles_late and self.predictions:
+            # Such rows wait for the stream's own time, which stands still while nothing comes.
+            return min(due, int(self.predictions.state.latest or 0) - wait)
+        return due
 
     def weighed(self, report: Any) -> Any:
-        """A new report of these rows, told what their weights mean."""
+        """Marks the weights of a new report as frequencies, if they are that, and returns it."""
         if self.frequency_weights:
             report._take_weights_as_frequencies()
         return report
@@ -298,7 +336,7 @@ class Status(Observed):
         if self.history is None:
             return {}
         codec, state, _ = self.history._snapshot()
-        made = self.made and _past(*self.made[:2])
+        made = self.predictions and _past(*self.predictions[:2])
         state = _with_unlabelled(state, made) if made else state
         rows, scores = codec.report(state), _periods_of(self.unlabelled_source)
         scored = scores.compute() if scores and scores._codec.calendar == codec.calendar else None
@@ -320,7 +358,7 @@ class Status(Observed):
 
 
 def _ungrouped(accumulator: Any) -> Any:
-    """Its reports are the template's, which is what the checks and the pages know."""
+    """A view whose reports are the template's, since the checks and the page know no groups."""
     if "group" not in getattr(accumulator._codec, "keywords", ()):
         return accumulator
     snapshot = accumulator._snapshot()
@@ -373,8 +411,8 @@ def _slices(report: Any) -> Mapping[Any, Any]:
     return report if isinstance(report, SlicedReport) else {}
 
 
-def _is_full(report: Any) -> bool:
-    return not isinstance(report, SlicedReport) or bool(report.other.n)
+def _has_every_slice(report: Any) -> bool:
+    return isinstance(report, SlicedReport) and not report.other.n
 
 
 def _no_rows(report: Any) -> Any:

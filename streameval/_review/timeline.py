@@ -1,7 +1,8 @@
 """An accumulator's rows as a table of slices by periods, with what each cell has counted."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any, Self
@@ -13,7 +14,6 @@ from streameval._inputs.calendar import Calendar
 from streameval._inputs.zones import DAY, HOUR
 from streameval._join.arrivals import Arrivals
 from streameval._metrics import drift
-from streameval._metrics.incidents import Mask, Seasons, Shares
 from streameval._metrics.intervals import checked_squares, effective_rows, hits_and_misses
 from streameval._metrics.ranking import Floats
 from streameval._reports.binary import BinaryReport
@@ -25,21 +25,23 @@ from streameval._reports.paired import PairedReport
 from streameval._reports.sliced import SlicedReport, model_of
 from streameval._reports.table import NO_RANKING, NO_THRESHOLD, cached, key_of
 from streameval._review.findings import When
+from streameval._review.search.series import Seasons
+from streameval._review.search.shares import Mask, Shares
+from streameval._review.status import predictions_by_key
 from streameval._state.counts import Confusion
 from streameval._state.histogram import merge_histograms
 
 # This stands for the rows whose keys have no slice. They count in the whole, and are never named.
 OTHER: Any = type("Other", (), {"__repr__": lambda _: "(all others)"})()
-# More periods than this are taken in groups of neighbours, and so are periods with very few rows.
-MOST_COLUMNS, _FEWEST_ROWS = 800, 10
-# So many periods without rows are looked at, to see that rows have stopped.
-_MOST_EMPTY = 400
-# A shift of the scores is looked for at these quantiles.
-QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-_ROWS_FOR_QUANTILES = 500
+# Neighbouring periods are merged if there are more than this, or if they have so few rows.
+_MOST_PERIODS, _FEWEST_ROWS = 800, 10
+# About so many periods without rows are kept, which is enough to see that rows have stopped.
+_MOST_EMPTY_PERIODS = 400
+# A shift of the scores is looked for at these quantiles of each slice's first rows.
+_QUANTILES, _ROWS_FOR_QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9]), 500
 # With more classes, sorting each one's scores in each cell is slow, so only their shares count.
-_MOST_DRIFTING = 20
-_OF_NO_THRESHOLD = ("roc_auc", "observed_rate", "psi")
+_MOST_CLASSES_WITH_PSI = 20
+_NEED_NO_THRESHOLD = ("roc_auc", "observed_rate", "psi")
 # A row's share of its pairs varies at most about this much of what a hit or a miss would.
 _AUC_VARIANCE = 1 / 3
 
@@ -52,11 +54,9 @@ def slices_of(report: Any) -> Mapping[Any, Any]:
 
 
 def rows_by_slice(report: Any) -> dict[Any, int]:
-    """Of a report, or of a join's counts of predictions."""
+    """The rows in each slice of a report, or the predictions in each slice of a join."""
     if isinstance(report, Arrivals):
-        rows = {
-            tuple(dict(k).values()) if type(k) is tuple else k: n for k, n in report.by_key.items()
-        }
+        rows = predictions_by_key(report)
         rest = report.rows - sum(rows.values())
         return rows | ({OTHER if rows else None: rest} if rest else {})
     if not isinstance(report, SlicedReport):
@@ -69,23 +69,28 @@ def overall_of(report: Any) -> Any:
     return report.overall if isinstance(report, SlicedReport) else report
 
 
+@dataclass(eq=False)
 class Timeline:
-    """Arrays here have the axes group, slice and period, or the last two of those."""
+    """One report for each period. A cell is one slice in one period.
 
-    def __init__(
-        self,
-        reports: Sequence[Any],
-        frequencies: bool = False,
-        calendar: Calendar | None = None,
-        numbers: Sequence[int] = (0,),
-        step: int = 1,
-        panes: tuple[Any, Sequence[Any]] = (None, ()),
-    ) -> None:
-        """Each period is `step` of the calendar's, from its number on. `panes` has the states."""
-        self.reports, self.calendar, self.numbers, self.step = reports, calendar, numbers, step
-        self.frequencies, (self._codec, self._states) = frequencies, panes
-        self._rows = list(map(rows_by_slice, reports))
-        found = {key for column in self._rows for key in column}
+    The arrays have the axes group, slice and period, or the last two of those. A group is one
+    class, or one quantile of the scores. Rows without times are a single period with no calendar.
+    """
+
+    reports: Sequence[Any]
+    frequency_weights: bool = False
+    calendar: Calendar | None = None
+    # A period here is `step` periods of the calendar, from the one with its number on.
+    numbers: Sequence[int] = (0,)
+    step: int = 1
+    # With a calendar, these are the reports' states and what can merge them.
+    states: Sequence[Any] = ()
+    aggregator: Any = None
+
+    def __post_init__(self) -> None:
+        self._rows = list(map(rows_by_slice, self.reports))
+        found = {key for period in self._rows for key in period}
+        self.slices = len(found - {OTHER, None})  # Their keys come first.
         self.keys = [*sorted(found - {OTHER, None}), *({OTHER, None} & found)] or [None]
         self._merged: dict[Any, Any] = {}
 
@@ -93,53 +98,44 @@ class Timeline:
     def over(
         cls,
         calendar: Calendar,
-        inner: Any,
+        aggregator: Any,
         panes: Mapping[int, Any],
-        frequencies: bool = False,
+        frequency_weights: bool = False,
         until: int | None = None,
         step: int | None = None,
     ) -> Self:
-        """Of the panes of a window or of periods, and any empty ones up to the number `until`."""
-        step = step or _step(calendar, panes)
+        """From the states of a window or of periods, with empty ones up to the number `until`."""
+        step = step or _periods_to_merge(calendar, panes)
         groups: dict[int, list[Any]] = {}
         for number in sorted(panes):
             groups.setdefault(number // step, []).append(panes[number])
-        held = list(groups)
-        stops = [*held[1:], held[-1] + 1 if until is None else max(-(-until // step), held[-1] + 1)]
-        gaps = sum(stop > start + 1 for start, stop in zip(held, stops, strict=True))
-        most = 1 + max((_MOST_EMPTY + len(held)) // max(gaps, 1), 1)
-        numbers = [n for at, stop in zip(held, stops, strict=True) for n in range(at, stop)[:most]]
-        states = [inner.merge(groups.get(number, [])) for number in numbers]
-        inner = inner.judged_by(states)
-        reports = list(map(inner.report, states))
-        starts = [number * step for number in numbers]
-        return cls(reports, frequencies, calendar, starts, step, (inner, states))
+        filled = list(groups)
+        end = filled[-1] + 1 if until is None else max(-(-until // step), filled[-1] + 1)
+        # Each span is a filled period and the empty ones after it. Long gaps are cut short.
+        spans = list(map(range, filled, [*filled[1:], end]))
+        gaps = sum(span.stop > span.start + 1 for span in spans)
+        longest = 1 + max((_MOST_EMPTY_PERIODS + len(filled)) // max(gaps, 1), 1)
+        numbers = [number for span in spans for number in span[:longest]]
+        states = [aggregator.merge(groups.get(number, [])) for number in numbers]
+        aggregator = aggregator.judged_by(states)
+        reports, firsts = list(map(aggregator.report, states)), [n * step for n in numbers]
+        return cls(reports, frequency_weights, calendar, firsts, step, states, aggregator)
 
     def at_threshold_of(self, other: "Timeline") -> Self:
-        """A reference that was counted at another threshold is moved to this one, if it can be."""
-        own, theirs = (getattr(side.example, "threshold", None) for side in (self, other))
-        if own == theirs or theirs is None:
+        """Moves a reference to the other's threshold, or else drops the measures that need one."""
+        threshold, wanted = (getattr(side.example, "threshold", None) for side in (self, other))
+        if wanted is None or threshold == wanted:
             return self
         if "roc_auc" not in self.measures or self.labels != [None]:
-            vars(self)["measures"] = [key for key in self.measures if key in _OF_NO_THRESHOLD]
+            self.measures = [key for key in self.measures if key in _NEED_NO_THRESHOLD]
             return self
-        whole = (
-            self.reports[0]
-            if self._codec is None
-            else self._codec.report(self._codec.merge(self._states))
-        )
-        is_paired = isinstance(getattr(whole, "other", None), PairedReport)
-        return type(self)(
-            [model_of(overall_of(whole) if is_paired else whole).at(theirs)], self.frequencies
-        )
+        whole = self._merge_periods(range(len(self.reports)))
+        if isinstance(getattr(whole, "other", None), PairedReport):
+            whole = whole.overall  # The slices of two models cannot be moved.
+        return type(self)([model_of(whole).at(wanted)], self.frequency_weights)
 
     def without_slices(self) -> Self:
-        wholes, panes = list(map(overall_of, self.reports)), (self._codec, self._states)
-        return type(self)(wholes, self.frequencies, self.calendar, self.numbers, self.step, panes)
-
-    @property
-    def slices(self) -> int:
-        return len({*self.keys} - {OTHER, None})
+        return replace(self, reports=list(map(overall_of, self.reports)))
 
     @cached
     def edges(self) -> NDArray[np.int64]:
@@ -150,13 +146,12 @@ class Timeline:
         )
 
     def when(self, start: int, stop: int, is_lasting: bool) -> When | None:
-        if self.calendar is None:
+        """The times of the periods from `start` to before `stop`."""
+        if (calendar := self.calendar) is None:
             return None
-        (starts, stops), grain = self.edges.tolist(), self.calendar.length * self.step
-        last = self.calendar.start(self.numbers[stop - 1] + self.step - 1)
-        return When(
-            self.calendar, starts[start], last, stops[stop - 1], is_lasting, grain, not start
-        )
+        first, end = self.edges.item(0, start), self.edges.item(1, stop - 1)
+        last, length = calendar.start(self.numbers[stop - 1] + self.step - 1), calendar.length
+        return When(calendar, first, last, end, length * self.step, is_lasting, start == 0)
 
     @cached
     def seasons(self) -> Seasons:
@@ -164,45 +159,47 @@ class Timeline:
             return Seasons()
         cycles = [span // length for span in (DAY, 7 * DAY) if span > length and not span % length]
         if length < DAY:
-            return Seasons(cycles, length * len(self.numbers) > 3 * HOUR)
-        days = [calendar.datetime_of(start).weekday() for start in self.edges[0].tolist()]
-        return Seasons(cycles, np.array(days) >= 5)
+            return Seasons(cycles, may_differ=length * len(self.numbers) > 3 * HOUR)
+        weekdays = [calendar.datetime_of(start).weekday() for start in self.edges[0].tolist()]
+        return Seasons(cycles, may_differ=np.array(weekdays) >= 5)
 
-    def merged(self, key: Any, periods: Mask | slice) -> Any:
+    def merged(self, key: Any, periods: Mask | slice = slice(None)) -> Any:
         """The model's report of that slice in those periods. The key None is all slices."""
         places = tuple(np.arange(len(self.reports))[periods].tolist())
         if (key, places) not in self._merged:
-            if self._codec is None:
-                report = (
-                    self.reports[0].get(key) if key is not None else overall_of(self.reports[0])
-                )
-            elif key is None:
-                states = [self._states[at] for at in places]
-                report = overall_of(self._codec.report(self._codec.merge(states)))
+            if key is None:
+                report = overall_of(self._merge_periods(places))
+            elif self.aggregator is None:
+                report = self.reports[0].get(key)
             else:
-                each = [self.reports[at]._states.get(key) for at in places]
+                cells = filter(None, (self.reports[at]._states.get(key) for at in places))
                 reporter = self.reports[0]._reporter
-                report = reporter.report(reporter.merge(list(filter(None, each))))
-            if self.frequencies and report is not None:
+                report = reporter.report(reporter.merge(list(cells)))
+            if self.frequency_weights and report is not None:
                 report._take_weights_as_frequencies()
             self._merged[key, places] = model_of(report)
         return self._merged[key, places]
 
-    def earlier(self, key: Any) -> Any:
-        """As a reference: the model's report of the slice that is written the same, if any."""
-        own = None if key is None else self._by_name.get(key_of(key), OTHER)
-        return None if own is OTHER else self.merged(own, slice(None))
+    def _merge_periods(self, places: Iterable[int]) -> Any:
+        if self.aggregator is None:
+            return self.reports[0]
+        return self.aggregator.report(self.aggregator.merge([self.states[at] for at in places]))
 
-    @cached
-    def _by_name(self) -> dict[str, Any]:
-        return {key_of(key): key for key in self.keys if key not in (None, OTHER)}
+    def counterpart(self, key: Any) -> Any:
+        """The model's report of the slice here that matches another timeline's key, if any."""
+        if key is None:
+            return self.merged(None)
+        (at,) = self.places_of([key])
+        return None if at is None else self.merged(self.keys[at])
 
     def places_of(self, keys: Sequence[Any]) -> list[int | None]:
-        """Where another timeline's slices are here."""
-        places = {key: at for at, key in enumerate(self.keys) if key is not OTHER}
-        return [
-            places.get(None if k is None else self._by_name.get(key_of(k), OTHER)) for k in keys
-        ]
+        """Where another timeline's slices are here. Keys match if they are written the same."""
+        return [self._places.get(None if key is None else key_of(key)) for key in keys]
+
+    @cached
+    def _places(self) -> dict[str | None, int]:
+        named = ((at, key) for at, key in enumerate(self.keys) if key is not OTHER)
+        return {None if key is None else key_of(key): at for at, key in named}
 
     @cached
     def _cells(self) -> list[tuple[int, int, Any]]:
@@ -221,140 +218,141 @@ class Timeline:
         report = self.reports[0]
         return model_of(report.other if isinstance(report, SlicedReport) else report)
 
-    def _table(self, values: Sequence[Any], *groups: int) -> Floats:
-        table = np.zeros((*groups, len(self.keys), len(self.reports)))
+    def _table(self, values: Sequence[Any], groups: int) -> Floats:
+        """Lays out the values of `_cells`, which are so many for each. Empty cells get zeros."""
+        table = np.zeros((groups, len(self.keys), len(self.reports)))
         if self._cells:
             slices, periods, _ = zip(*self._cells, strict=True)
-            table[..., slices, periods] = np.moveaxis(np.array(values, float), 0, -1)
+            table[:, slices, periods] = np.array(values, float).reshape(len(slices), -1).T
         return table
 
     @cached
     def rows(self) -> Floats:
-        return np.array([[own.get(key, 0) for own in self._rows] for key in self.keys], float)
+        return np.array([[period.get(key, 0) for period in self._rows] for key in self.keys], float)
+
+    @property
+    def filled_periods(self) -> int:
+        return int(self.rows.any(0).sum())
 
     @cached
     def labels(self) -> list[Any]:
-        """A binary task has the one group None."""
-        if not hasattr(self.example, "classes"):
-            return [None]
-        return list(dict.fromkeys(name for *_, own in self._cells for name in own.classes)) or [
-            None
-        ]
+        """The classes. A binary task has the one group None."""
+        cells = self._cells if hasattr(self.example, "classes") else ()
+        return list(dict.fromkeys(name for *_, cell in cells for name in cell.classes)) or [None]
 
     @cached
     def _counts(self) -> tuple[Any, Any]:
-        """The confusion counts, and the squares that variances sum for each slice."""
+        """Each cell's confusion counts, and each slice's sums of squared weights for them."""
         if self.labels == [None]:
-            scored = [own._scored for *_, own in self._cells]
-            counts = self._table([own.counts for own in scored], 4)[:, None]
-            squares = self._table([own.squares or own.counts for own in scored], 4)[:, None]
+            scored = [report._scored for *_, report in self._cells]
+            counts = self._table([cell.counts for cell in scored], 4)[:, None]
+            squares = self._table([cell.squares or cell.counts for cell in scored], 4)[:, None]
         else:
             places = {name: at for at, name in enumerate(self.labels)}
             counts = np.zeros((4, len(places), *self.rows.shape))
             squares = np.zeros((4, len(places), len(self.keys), 1))
             for at, period, report in self._cells:
-                own = [places[name] for name in report.classes]
+                classes = [places[name] for name in report.classes]
                 # A class that this cell has not found has all its rows as true negatives.
                 counts[2, :, at, period] = report.total_weight
-                counts[:, own, at, period] = report._listed_counts
-                squares[:, own, at, 0] += _class_squares(report)
-        summed = counts.sum(-1, keepdims=True)
-        squares = squares.sum(-1, keepdims=True)
-        is_plain = self.frequencies or np.array_equal(squares, summed)
-        return Confusion(*counts), Confusion(
-            *checked_squares(summed, None if is_plain else squares, False)
-        )
+                counts[:, classes, at, period] = report._listed_counts
+                squares[:, classes, at, 0] += _class_squares(report)
+        summed, squares = counts.sum(-1, keepdims=True), squares.sum(-1, keepdims=True)
+        are_rows = self.frequency_weights or np.array_equal(squares, summed)
+        return Confusion(*counts), Confusion(*checked_squares(summed, squares, are_rows))
 
     def masses(self, measure: str) -> tuple[Floats, Floats]:
-        """The hits and the misses of a share of the counts."""
-        return _sides(measure, self._counts[0])
+        """The hits and the misses of a measure that is a share of the confusion counts."""
+        return _hits_and_misses(measure, self._counts[0])
 
-    def units(self, measure: str) -> tuple[Floats, Floats]:
-        """What one hit and one miss weigh in each slice, which makes masses effective rows."""
+    def row_weights(self, measure: str) -> list[Floats]:
+        """What a hit and a miss weigh in each slice. A mass over that is its effective rows."""
         counts, squares = self._counts
-        summed = Confusion(*(own.sum(-1, keepdims=True) for own in counts))
+        summed = Confusion(*(table.sum(-1, keepdims=True) for table in counts))
+        sides = zip(*(_hits_and_misses(measure, it) for it in (squares, summed)), strict=True)
         with np.errstate(all="ignore"):
             usual = np.where(sum(squares) > 0, sum(squares) / sum(summed), 1)
-            sides = zip(_sides(measure, squares), _sides(measure, summed), strict=True)
-            hit, miss = (
-                np.where(mass > 0, squared / mass, usual[: len(mass)]) for squared, mass in sides
-            )
-        return hit, miss
+            return [np.where(mass > 0, square / mass, usual[: len(mass)]) for square, mass in sides]
 
     def shares(self, measure: str) -> Shares:
-        hits, misses = map(np.divide, self.masses(measure), self.units(measure))
+        """Any of the `measures` as hits out of effective rows, which is what the search takes."""
+        if measure == "roc_auc":
+            return self._aucs
+        if measure == "psi":
+            return self.above(self.quantiles)
+        hits, misses = map(np.divide, self.masses(measure), self.row_weights(measure))
         return Shares(hits, hits + misses)
 
     @cached
     def measures(self) -> list[str]:
-        """Those that its kind of report has."""
-        kind, gaps = type(self.example), self.example._gaps
+        """The metrics that can be followed over time in this kind of report."""
+        example = self.example
         is_matrix, has_labels = (
-            issubclass(kind, MatrixReport),
-            not issubclass(kind, Unlabelled),
+            isinstance(example, MatrixReport),
+            not isinstance(example, Unlabelled),
         )
-        has_counts, is_ranked = is_matrix or NO_THRESHOLD not in gaps, NO_RANKING not in gaps
+        has_counts = is_matrix or NO_THRESHOLD not in example._gaps
+        is_ranked = NO_RANKING not in example._gaps
         has = {
-            "roc_auc": is_ranked and issubclass(kind, BinaryReport | MultilabelReport),
+            "roc_auc": is_ranked and isinstance(example, BinaryReport | MultilabelReport),
             "recall": has_labels and has_counts,
             "accuracy": is_matrix,
             "precision": has_labels and has_counts and not is_matrix,
             "observed_rate": has_labels,
-            "psi": scores_in(self.example) is not None and len(self.labels) <= _MOST_DRIFTING,
+            "psi": scores_in(example) is not None and len(self.labels) <= _MOST_CLASSES_WITH_PSI,
             "predicted_rate": has_counts,
         }
         return [measure for measure in has if has[measure]]
 
     @cached
-    def aucs(self) -> Shares:
+    def _aucs(self) -> Shares:
         """Each AUC as a share of so many rows that it would be about as certain."""
-        each = [[own.roc_auc for own in _columns(report)] for *_, report in self._cells]
+        each = [part.roc_auc for *_, report in self._cells for part in _binary_parts(report)]
         aucs = self._table(each, len(self.labels))
-        hits, rows = self.shares("observed_rate")
+        positives, rows = self.shares("observed_rate")
         with np.errstate(all="ignore"):
-            rows = (
-                np.where(np.isnan(aucs), 0, np.nan_to_num(hits * (1 - hits / rows))) / _AUC_VARIANCE
-            )
+            information = np.nan_to_num(positives * (1 - positives / rows))
+        rows = np.where(np.isnan(aucs), 0, information) / _AUC_VARIANCE
         return Shares(np.nan_to_num(aucs) * rows, rows)
 
     @cached
     def quantiles(self) -> Floats:
-        """Some scores that part each slice's early rows. Classes follow one another."""
+        """For each slice, the quantiles of its first rows' scores, one class after another."""
         firsts: list[list[Any]] = [[] for _ in self.keys]
         rows = [0] * len(self.keys)
         for at, _, report in self._cells:
             if rows[at] < _ROWS_FOR_QUANTILES:
                 firsts[at].append(_histograms(report))
                 rows[at] += report.n
-        cuts = np.zeros((len(self.keys), len(self.labels), len(QUANTILES)))
-        for at in np.flatnonzero(rows).tolist():
-            for column, histograms in enumerate(zip(*firsts[at], strict=True)):
+        cuts = np.zeros((len(self.keys), len(self.labels), len(_QUANTILES)))
+        for at, cells in enumerate(firsts):
+            for column, histograms in enumerate(zip(*cells, strict=True)):
                 spread = drift.Spread.of(merge_histograms(histograms, None).table())
-                cuts[at, column] = spread.highest[spread.bins_at(QUANTILES)]
+                cuts[at, column] = spread.highest[spread.bins_at(_QUANTILES)]
         return cuts.reshape(len(self.keys), -1)
 
     def above(self, cuts: Floats) -> Shares:
-        """The rows above each of their slice's cuts."""
-        by_class = [list(own) for own in cuts.reshape(len(cuts), -1, len(QUANTILES))]
+        """The rows whose scores lie above each of their slice's cuts, laid out as `quantiles`."""
+        by_class = list(map(list, cuts.reshape(len(cuts), -1, len(_QUANTILES))))
         each = [
-            np.concatenate(list(map(_masses_up_to, _histograms(report), by_class[at])))
+            masses
             for at, _, report in self._cells
+            for masses in map(_masses_up_to, _histograms(report), by_class[at])
         ]
-        counts, squares = self._counts
-        total = counts.total[0]
+        total, squares = (counts.total[0] for counts in self._counts)
         with np.errstate(all="ignore"):
-            unit = np.nan_to_num(squares.total[0] / total.sum(-1, keepdims=True), nan=1)
+            row_weight = np.nan_to_num(squares / total.sum(-1, keepdims=True), nan=1)
         above = np.maximum(total - self._table(each, cuts.shape[1]), 0)
-        return Shares(above / unit, np.broadcast_to(total / unit, above.shape))
+        return Shares(above / row_weight, np.broadcast_to(total / row_weight, above.shape))
 
     def effective_rows(self) -> Floats:
-        """Each slice's, over all periods."""
+        """Each slice's effective rows, over all periods."""
         counts, squares = self._counts
         return np.array(list(map(effective_rows, counts.total[0], squares.total[0])))
 
 
-def _sides(measure: str, counts: Any) -> tuple[Floats, Floats]:
-    if measure == "accuracy":  # This is of several classes, each row of which is in one of them.
+def _hits_and_misses(measure: str, counts: Any) -> tuple[Floats, Floats]:
+    if measure == "accuracy":  # Only several classes have this, and each row is in just one.
         return counts.tp.sum(0, keepdims=True), counts.fn.sum(0, keepdims=True)
     if measure == "observed_rate":
         return np.asarray(counts.positives), np.asarray(counts.negatives)
@@ -363,7 +361,7 @@ def _sides(measure: str, counts: Any) -> tuple[Floats, Floats]:
 
 
 def _histograms(report: Any) -> list[Any]:
-    """Classes come in the order of their names, since a reference may list them in another."""
+    """Each class's scores, sorted by name, since a reference may list them in another order."""
     if not hasattr(report, "classes"):
         return [report._scored.histogram]
     return [report.per_class[name]._scored.histogram for name in sorted(report.classes)]
@@ -372,14 +370,13 @@ def _histograms(report: Any) -> list[Any]:
 def _masses_up_to(histogram: Any, scores: Floats) -> Any:
     if histogram.exact:
         runs = histogram.positives.runs + histogram.negatives.runs
-        return reduce(
-            add, [run.mass_before(run.scores.searchsorted(scores, "right")) for run in runs]
-        )
+        masses = [run.mass_before(run.scores.searchsorted(scores, "right")) for run in runs]
+        return reduce(add, masses)
     spread = drift.Spread.of(histogram.table())
     return spread.share_up_to(scores) * spread.passed[-1]
 
 
-def _columns(report: Any) -> Sequence[Any]:
+def _binary_parts(report: Any) -> Sequence[Any]:
     return report._parts if isinstance(report, MultilabelReport) else [report]
 
 
@@ -390,16 +387,15 @@ def _class_squares(report: Any) -> Any:
     return report._listed_counts if squares is None else squares
 
 
-def _step(calendar: Calendar, panes: Mapping[int, Any]) -> int:
-    """How many periods make a column. Columns fit into days, or days into them, where they can."""
+def _periods_to_merge(calendar: Calendar, panes: Mapping[int, Any]) -> int:
+    """How many of the calendar's periods make one of a timeline's."""
     span, rows = max(panes) - min(panes) + 1, np.median([pane.rows for pane in panes.values()])
-    if len(panes) <= MOST_COLUMNS and (rows >= _FEWEST_ROWS or len(panes) < 100):
+    if len(panes) <= _MOST_PERIODS and (rows >= _FEWEST_ROWS or len(panes) < 100):
         return 1
-    least = math.ceil(
-        min(span, 10 * len(panes)) / min(MOST_COLUMNS, max(len(panes) * rows / _FEWEST_ROWS, 50))
-    )
-    lengths = (step * calendar.length for step in range(least, 2 * least + 24))
-    return (
-        next((own for own in lengths if not DAY % own or not own % DAY), least * calendar.length)
-        // calendar.length
-    )
+    wanted = min(_MOST_PERIODS, max(len(panes) * rows / _FEWEST_ROWS, 50))
+    least = math.ceil(min(span, 10 * len(panes)) / wanted)
+    # Seasons show only if the merged periods fit into a day, or days into them.
+    for step in range(least, 2 * least + 24):
+        if not DAY % (length := step * calendar.length) or not length % DAY:
+            return step
+    return least

@@ -1,9 +1,13 @@
-"""A status as one flat dictionary, which is what `--json` prints and what gates go by."""
+"""Reads numbers from reports: single ones, and the flat dictionary of `--json` and the gates."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from streameval._metrics.counts import ratio
 from streameval._reports.binary import BinaryReport
 from streameval._reports.distribution import DistributionReport
 from streameval._reports.intervals import NoInterval
@@ -16,14 +20,41 @@ from streameval._state.threads import map_threaded
 _WITH_INTERVALS = ("roc_auc", "accuracy", "precision", "recall", "specificity")
 
 
-def values_of(status: Status, with_periods: bool, are_shown: bool = False) -> dict[str, float]:
-    values = (shown_values if are_shown else all_values)(status.report) | status.values()
-    values |= period_values(status.periods) if with_periods else {}
-    return values | part_coverage(values, status.missed_in)
+def values_of(status: Status, with_periods: bool, with_intervals: bool = False) -> dict[str, float]:
+    """All that a status knows, by key. The periods' values always come with their intervals."""
+    values = (_with_intervals if with_intervals else all_values)(status.report) | status.values()
+    values |= _period_values(status.periods) if with_periods else {}
+    for prefix, missed in status.missed_in.items():
+        if prefix:  # This slice or period lacks some labels, and so may have no rows at all.
+            rows = values.get(f"{prefix}n", 0)
+            values[f"{prefix}coverage"] = rows / (rows + missed)
+    return values
+
+
+def _period_values(periods: Mapping[str, Observed]) -> dict[str, float]:
+    rows = sum(period.report.n for period in periods.values())
+    each = map_threaded(lambda period: _with_intervals(period.report), list(periods.values()), rows)
+    values: dict[str, float] = {}
+    for (name, period), of_report in zip(periods.items(), each, strict=True):
+        values |= under(f"period/{name}", of_report | period.values())
+    return values
+
+
+def _with_intervals(report: Any) -> dict[str, float]:
+    """`all_values`, and the intervals and gaps of the metrics that a printed report leads with."""
+    values, parts = all_values(report), {"": report}
+    if isinstance(report, SlicedReport):
+        parts = {f"slice/{key_of(key)}/": part for key, part in report.items()}
+        parts["overall/"] = report.overall
+        values |= main_gaps(report)
+    for prefix, part in parts.items():
+        for key, (low, high) in main_intervals(part, printed_with_intervals(part)).items():
+            values |= under(f"{prefix}{key}", {"low": low, "high": high})
+    return values
 
 
 def main_metrics(report: Any) -> list[str]:
-    """The few that stand for a report in a table of many."""
+    """The few metrics that stand for a report in a table of many."""
     keys = ["accuracy", "macro/f1"] if hasattr(report, "accuracy") else ["macro/roc_auc"]
     if isinstance(report, BinaryReport):
         keys = ["roc_auc", "precision", "recall"]
@@ -32,10 +63,17 @@ def main_metrics(report: Any) -> list[str]:
     return [key for key in keys if has_value(report, key)]
 
 
+def printed_with_intervals(report: Any) -> list[str]:
+    return [key for key in _WITH_INTERVALS if key in keys_of_view(report)]
+
+
 def main_intervals(
     report: Any, more: Sequence[str] = (), keeps_table: bool = False
 ) -> dict[str, tuple[float, float]]:
-    """By their keys, for those of the main metrics and of `more` that have one."""
+    """The intervals of the main metrics and of `more`, where they have one.
+
+    The report's table of scores is large. So it is kept only for a caller that will read on.
+    """
     if isinstance(report, PairedReport):
         return {
             f"difference/{key}": report._plain_difference(key)[1:3] for key in report._main_metrics
@@ -49,47 +87,29 @@ def main_intervals(
     return intervals
 
 
-def shown_intervals(report: Any, keeps_table: bool = False) -> dict[str, tuple[float, float]]:
-    """A caller that is about to read all values keeps the table of scores, which they need too."""
-    return main_intervals(report, offered(report), keeps_table)
-
-
-def gaps(report: SlicedReport[Any]) -> dict[str, float]:
-    """Those of the main metrics, unless some rows have no slice."""
+def main_gaps(report: SlicedReport[Any]) -> dict[str, float]:
+    """The gaps between the slices in the main metrics, unless some rows have no slice."""
     keys = [] if isinstance(report.other, PairedReport) else main_metrics(report.other)
     with suppress(Incomplete):
         return {f"gap/{key}": report.gap(key) for key in keys}
     return {}
 
 
-def shown_values(report: Any) -> dict[str, float]:
-    """`all_values`, and the intervals and gaps of the metrics that a printed report leads with."""
-    values, parts = all_values(report), {"": report}
-    if isinstance(report, SlicedReport):
-        parts = {f"slice/{key_of(key)}/": part for key, part in report.items()}
-        parts["overall/"] = report.overall
-        values |= gaps(report)
-    for prefix, part in parts.items():
-        for key, ends in shown_intervals(part).items():
-            values |= under(f"{prefix}{key}", dict(zip(("low", "high"), ends, strict=True)))
-    return values
+def metric_of(report: Any, metric: Any, label: Any = None) -> float:
+    """A metric of one model's report, or of one class in it. A class that it lacks has no rows."""
+    part = report if label is None else report.per_class.get(label)
+    if part is None:
+        return 0.0 if metric in ("observed_rate", "predicted_rate") else math.nan
+    if metric == "observed_rate":
+        return ratio(part._counts.positives, part._counts.total)
+    return float(getattr(part, metric, math.nan))
 
 
-def offered(view: Any) -> list[str]:
-    return [key for key in _WITH_INTERVALS if key in keys_of_view(view)]
-
-
-def period_values(periods: Mapping[str, Observed]) -> dict[str, float]:
-    """Each one's values, and the intervals of its main metrics as `KEY/low` and `KEY/high`."""
-    rows = sum(period.report.n for period in periods.values())
-    values: dict[str, float] = {}
-    each = map_threaded(lambda own: shown_values(own.report), list(periods.values()), rows)
-    for (name, period), own in zip(periods.items(), each, strict=True):
-        values |= under(f"period/{name}", own | period.values())
-    return values
-
-
-def part_coverage(values: Mapping[str, float], missed_in: Mapping[str, int]) -> dict[str, float]:
-    """That of each slice and period which lacks some labels, and so may have no rows at all."""
-    rows = {part: values.get(f"{part}n", 0) for part in missed_in if part}
-    return {f"{part}coverage": count / (count + missed_in[part]) for part, count in rows.items()}
+def commonest_mistake(report: Any, label: Any) -> tuple[Any, float] | None:
+    """The class that this one is most often taken for, and the share of its rows that are."""
+    truth, predicted, masses, _ = report._cells.within(len(report.classes))
+    is_of_class = truth == report.classes.index(label)
+    if not len(wrong := np.flatnonzero(is_of_class & (truth != predicted))):
+        return None
+    at = wrong[masses[wrong].argmax()]
+    return report.classes[predicted[at]], float(masses[at] / masses[is_of_class].sum())
