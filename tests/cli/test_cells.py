@@ -77,6 +77,12 @@ def test_the_quick_reader_of_json_agrees_with_the_reference(reader):
     assert len(taken) > 30
 
 
+def test_a_json_line_that_lacks_its_label_is_bad_but_a_null_label_is_pending(report):
+    good = {"label": 1, "score": 0.9}
+    assert report(as_lines(good, {"label": None, "score": 0.2})).coverage == 0.5
+    assert "row 2: there is no column 'label'" in report(as_lines(good, {"score": 0.2})).refusal
+
+
 def test_the_quick_reader_of_times_agrees_with_the_reference(reader, need):
     pa, cells, taken = need("pyarrow"), reader("time_cells"), []
     dates = st.sampled_from(["2026-03-05", "1969-12-31", "0001-01-01", "2026-02-30", "20260305"])

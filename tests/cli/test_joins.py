@@ -165,3 +165,10 @@ def test_equal_twins_are_one_column(report, need, kind):
         "parquet": parquet_bytes(need, {"LABEL": Y, "score": OLD, "Label": Y}),
     }[kind]
     assert json.loads(report(content).out)["roc_auc"] == OLD_AUC
+
+
+def test_an_id_is_the_same_when_padded_or_written_as_a_float(run):
+    write("made", id=IDS, score=OLD)
+    write("known", id=[f"{number}.0 " for number in IDS], label=Y)
+    outcome = run(*REPORT, "--id", "id")
+    assert (outcome.values["roc_auc"], outcome.coverage) == (OLD_AUC, 1)

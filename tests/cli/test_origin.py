@@ -39,6 +39,7 @@ def days(run):
         ("monitor --id id --store db --checkpoint a.csv", "no saved state"),
         ("report --csv a.csv b.csv", "no table"),
         ("report --html a.csv b.csv", "no page"),
+        ("report --findings a.csv b.csv", "no list of findings"),
         ("report --save a.csv b.csv", "no saved state"),
         ("report b.csv --save db", "no saved state"),
         ("report b.csv --save checkpoint", "a monitor's checkpoint"),
@@ -240,3 +241,18 @@ def test_a_store_replaces_only_its_own_copy(days, run):
         assert (
             "no copy of this store" in run(*monitor, "--store", "db", "--checkpoint", name).refusal
         )
+
+
+@pytest.mark.parametrize(("lines", "is_whole"), [(5, True), (6, False)])
+def test_a_total_holds_a_checkpoint_only_up_to_the_lines_that_it_merged(need, lines, is_whole):
+    origin = need("streameval._files.origin")
+    sources = {"total": {"run": 5, "another run": 9}, "checkpoint": {"run": lines}}
+    origins = {path: origin.Origin(sources=own) for path, own in sources.items()}
+    assert origin.repeats_among(origins) == {"checkpoint": ("total", is_whole)}
+
+
+def test_a_merged_window_is_read_at_the_clocks_time_unless_replayed(run):
+    line = as_lines({"label": 1, "score": 0.9, "t": 1_700_000_000})
+    run("monitor", "--time", "t", "--replay", "--save", "window", stdin=line)
+    assert run("merge", "window", "--json").values["n"] == 0
+    assert run("merge", "window", "--json", "--replay").values["n"] == 1

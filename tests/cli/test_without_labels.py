@@ -156,3 +156,10 @@ def test_a_monitor_of_several_classes_resumes_and_sees_drift_before_labels(run, 
     ):
         exported = registry.get_sample_value(f"streameval_{name}", {"scope": "overall", **labels})
         assert exported == values[key]
+
+
+def test_a_default_label_does_not_stand_in_for_a_whole_column(run):
+    Path("scores.csv").write_text("score\n0.9\n")
+    run("report", "-", "--save", "earlier", stdin="label,score\n1,0.9\n0,0.2\n")
+    outcome = run("report", "scores.csv", "--reference", "earlier", "--default-label", 0)
+    assert "there is no column 'label'" in outcome.refusal

@@ -158,3 +158,10 @@ def test_tensors_with_gradients_and_in_half_precision(need):
 def test_a_list_of_arrow_scalars_stays_text(need):
     labels = list(need("pyarrow").array(["a", "b"]))
     assert updated(se.ConfusionMatrix(), labels, labels).compute().classes == ("a", "b")
+
+
+def test_an_ignored_label_in_the_middle_of_the_classes_leaves_no_gap():
+    matrix = se.ConfusionMatrix(4, ignore_label=1)
+    report = updated(matrix, [0, 2, 2, 3, 1], [0, 2, 3, 2, 0]).compute()
+    assert report.classes == (0, 2, 3)
+    assert report.confusion_matrix.tolist() == [[1, 0, 0], [0, 1, 1], [0, 1, 0]]

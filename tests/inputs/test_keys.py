@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval._inputs.batch import least_ranks
 from tests.streams import updated
 
 Y, SCORE = [0, 1] * 3, [0.1, 0.9, 0.8, 0.3, 0.5, 0.5]
@@ -78,3 +79,16 @@ def test_dates_and_periods_are_iso_text(need):
 def test_a_frozen_order_still_opens():
     saved = se.load(Path(__file__).parents[1] / "fixtures" / "format_1" / "ordered_keys.npz")
     assert aucs(saved.compute()) == [("small", 1), ("medium", 0), ("large", 0.5)]
+
+
+def test_each_row_under_an_entry_of_the_first_axis_has_its_key():
+    y, predicted = [[1, 1, -1], [0, 0, 1]], [[1, 1, 1], [1, 1, 1]]
+    matrix = se.ConfusionMatrix(ignore_label=-1)
+    report = updated(se.Sliced(matrix), y, predicted, key=["a", "b"]).compute()
+    assert [(part.n, part.accuracy) for part in report.values()] == [(2, 1), (3, 1 / 3)]
+
+
+def test_orders_that_disagree_merge_alike_either_way():
+    one, other = {(0, "small"): 0, (0, "large"): 2}, {(0, "small"): 1, (0, "large"): 0}
+    earliest = {(0, "small"): 0, (0, "large"): 0}
+    assert least_ranks([one, other]) == least_ranks([other, one]) == earliest

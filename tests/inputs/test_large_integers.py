@@ -28,6 +28,11 @@ def test_neighbouring_classes_stay_apart():
     assert updated(se.ConfusionMatrix(), [5, 2**63 + 1], [5, 2**63 + 2]).compute().accuracy == 0.5
 
 
+def test_the_first_integer_that_a_float_cannot_hold_stays_itself():
+    y = [1.0, 2**53 + 1]
+    assert updated(se.ConfusionMatrix(), y, y).compute().classes == (1, 2**53 + 1)
+
+
 def test_unsigned_classes_come_back():
     y = np.array([746805015404516437, 2**64 - 1], np.uint64)
     assert reloaded(updated(se.ConfusionMatrix(), y, y)).compute().classes == tuple(y.tolist())
