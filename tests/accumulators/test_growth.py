@@ -62,3 +62,13 @@ def test_a_window_of_many_thin_slices_holds_little_more_than_its_rows():
         window.update(y, rng.random(2000), key=key, time=time)
     assert window.late == 0
     assert window.nbytes < 100 * window.compute().n
+
+
+def test_a_small_merge_that_passes_a_limit_is_refused_at_once_and_not_at_a_read(monkeypatch):
+    monkeypatch.setattr("streameval._inputs.classes.MAX_CLASSES", 1000)
+    large, small = se.ConfusionMatrix(), se.ConfusionMatrix()
+    large.update(np.arange(999), np.arange(999))
+    small.update([-1, -2], [-1, -2])
+    with pytest.raises(ValueError, match="over 1,000 classes"):
+        large.merge(small)
+    assert large.compute().n == 999

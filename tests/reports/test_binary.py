@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 
+import streameval as se
 from tests.streams import report_of
 
 
@@ -89,3 +90,16 @@ def test_fbeta_runs_from_precision_to_recall():
 def test_bad_arguments(report, method, argument, kind):
     with pytest.raises(kind, match=r"^(threshold|beta) is"):
         getattr(report, method)(argument)
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_the_negative_class_has_the_intervals_of_the_task_with_its_labels_swapped(is_grouped):
+    rng, group = np.random.default_rng(0), np.arange(400) // 10
+    y = rng.random(400) < 0.3
+    score = (rng.random(40)[group] + y / 2 + rng.random(400) / 5) / 1.7
+    more = {"sample_weight": rng.exponential(size=400) ** (1 + y)}
+    more |= {"group": group} if is_grouped else {}
+    template = se.Grouped(se.BinaryMetrics()) if is_grouped else se.BinaryMetrics()
+    own, swapped = template.evaluate(y, score, **more), template.evaluate(~y, 1 - score, **more)
+    for key in ("precision", "recall", "f1"):
+        assert own.interval(f"negative/{key}") == pytest.approx(swapped.interval(key))

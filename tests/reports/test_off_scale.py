@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 import streameval as se
+from tests.streams import updated
 
 Y, PERCENT = [0, 1, 0, 1, 1, 0], np.array([0.2, 0.9, 60, 30, 80, 10])
 KEY = list("aabbbb")  # The scores of slice "a" look like probabilities.
@@ -85,3 +86,21 @@ def test_the_mark_of_such_scores_has_no_interval():
         report.interval("off_scale")
     _, rows = report._frame_rows(intervals=True)  # This is `to_frame`, without pandas.
     assert (rows["roc_auc"]["low"], rows["roc_auc"]["high"]) == report.interval("roc_auc")
+
+
+@pytest.mark.parametrize(
+    ("template", "y"),
+    [(se.BinaryMetrics(), [1, 0]), (se.MultilabelMetrics(2), [1, 0]), (se.MulticlassMetrics(2), 0)],
+)
+def test_one_such_part_decides_for_a_merge(template, y):
+    on, off = (updated(template.empty(), y, score) for score in ([0.9, 0.1], [90, 10]))
+    assert "off_scale" not in (on + on).compute().to_dict()
+    assert (on + off).compute().to_dict()["off_scale"] is True
+    assert (off + on).compute().to_dict()["off_scale"] is True
+
+
+def test_one_such_event_decides_for_slices_that_are_read_after_each_event():
+    sliced, has_recall = se.Sliced(se.BinaryMetrics()), []
+    for key, score in zip("ababab", [0.1, 0.9, 0.2, 0.8, 0.3, 70.0], strict=True):
+        has_recall.append(hasattr(updated(sliced, 1, score, key=key).compute()["a"], "recall"))
+    assert has_recall == [True] * 5 + [False]

@@ -434,3 +434,10 @@ def test_a_join_whose_window_gains_a_history_in_a_merge_can_be_saved():
     join.label(1, 1)
     assert se.from_bytes(join.to_bytes()) == join
     assert counts(join.accumulator.periods) == {"1970-01-01": 1, "1970-01-02": 1}
+
+
+@pytest.mark.parametrize(("keep", "minutes"), [(60, [3, 4]), (61, [2, 3, 4]), (120, [2, 3, 4])])
+def test_keep_is_rounded_up_to_whole_periods(keep, minutes):
+    periods = se.Periods(se.BinaryMetrics(), "1m", keep=keep)
+    report = periods.evaluate([1] * 5, [0.5] * 5, time=range(0, 300, 60))
+    assert [start.minute for start in report] == minutes

@@ -268,3 +268,10 @@ def test_an_event_with_any_key_or_time_is_as_in_a_batch(timezone, unit, keys):
         single.update(1, 0.5, key=key, time=when)
         batched.update([1], [0.5], key=key, time=np.array([when]))
     assert single.to_bytes() == batched.to_bytes()
+
+
+def test_a_merge_adds_up_the_late_rows_of_each_pane():
+    first = updated(window_of("2m"), [1] * 4, [0.5] * 4, time=[600, 0, 660, 0])
+    second = updated(window_of("2m"), [1] * 3, [0.5] * 3, time=[660, 0, 0])
+    _, state = (first + second)._held()
+    assert (state.late, state.missed) == (4, {10: 1, 11: 3})
