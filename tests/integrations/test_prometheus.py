@@ -9,6 +9,7 @@ import urllib.parse
 import urllib.request
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from scipy.stats import binomtest
 
@@ -100,6 +101,17 @@ def test_it_reads_at_the_clocks_time_and_changes_nothing(registered):
     assert (join.stats.pending, live("streameval_join_pending")) == (1, 0)
     assert (live("streameval_join_expired"), live("streameval_join_coverage")) == (1, 599 / 600)
     assert join.to_bytes() == before
+
+
+@pytest.mark.parametrize(("bad_days", "lasts"), [(range(8, 11), False), (range(17, 20), True)])
+def test_only_findings_that_last_are_counted(registered, bad_days, lasts):
+    rng, days = np.random.default_rng(0), np.arange(20).repeat(500)
+    score, times, now = rng.random(len(days)), days * 86_400, 20 * 86_400 - 1
+    y = rng.random(len(days)) < np.where(np.isin(days, bad_days), 0.5, score)
+    periods = updated(se.Periods(se.BinaryMetrics(), "1d"), y, score, time=times)
+    (finding,) = se.review(periods, now=now).findings
+    value = registered(periods, clock=lambda: now).get_sample_value
+    assert value("streameval_findings", {"kind": finding.kind, "scope": "overall"}) == lasts
 
 
 def test_bad_names_and_clashes_are_refused(registered, collector):

@@ -52,6 +52,22 @@ def test_it_follows_the_accumulator_under_any_path(web):
     assert "<title>Fraud &lt;model&gt;</title>" in get("/quality") == get("/quality/")
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "status", "has_body"),
+    [
+        ("HEAD", "/findings", "200", False),
+        ("HEAD", "/metrics", "200", False),
+        ("POST", "/", "405", True),
+        ("GET", "/other", "404", True),
+    ],
+)
+def test_other_methods_and_paths(web, method, path, status, has_body):
+    environ, statuses = {"REQUEST_METHOD": method, "PATH_INFO": path}, []
+    setup_testing_defaults(environ)
+    body = web.make_app(se.BinaryMetrics())(environ, lambda text, _: statuses.append(text[:3]))
+    assert (statuses, any(body)) == ([status], has_body)
+
+
 def test_a_reference_of_another_task_is_refused_at_once(web):
     with pytest.raises(TypeError, match="reference"):
         web.make_app(se.BinaryMetrics(), reference=se.ConfusionMatrix().evaluate("a", "a"))

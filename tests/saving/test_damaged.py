@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval._saving.archive import pack_record, read_record
+from streameval._saving.fields import decode_parts, encode_parts
 from tests.saving.frozen import bytes_of, npy, rewritten, sealed
 
 
@@ -185,6 +187,26 @@ def little_memory():
 def test_impossible_content_is_named(name, changes, problem):
     data = rewritten(name, **changes)
     with little_memory(), pytest.raises(ValueError, match=f"impossible: .*({problem})"):
+        se.from_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "flipped", "problem"),
+    [
+        ("grouped", 1, ["ids"], "groups are unsorted"),
+        ("paired_found", 2, ["truth", "model", "baseline", "counts"], "cells are unsorted"),
+        ("paired_capped", 3, ["model", "baseline", "counts"], "pairs are unsorted"),
+    ],
+)
+def test_a_part_in_the_wrong_order_is_named(name, part, flipped, problem):
+    """Every sum is still right, so only the check of the order can tell."""
+    record = read_record(io.BytesIO(bytes_of(name)))
+    parts = decode_parts(record.fields["parts"], record.arrays, len(record.fields["parts"]))
+    _, arrays = parts[part]
+    arrays.update({key: np.flip(arrays[key]) for key in flipped})
+    listed, pools = encode_parts(parts)
+    data = pack_record(record._replace(fields=record.fields | {"parts": listed}, arrays=pools))
+    with pytest.raises(ValueError, match=f"impossible: its {problem}"):
         se.from_bytes(data)
 
 

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 
 import streameval as se
-from tests.saving.frozen import FIXTURES, FROZEN, WITHOUT_SQUARES, rewritten
-from tests.streams import binary_rows, feed, filled, spread_scores, wild_weights
+from tests.saving.frozen import FIXTURES, FROZEN, WITHOUT_SQUARES, models_join, rewritten
+from tests.streams import binary_rows, feed, filled, spread_scores, updated, wild_weights
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, modes and links")
 
@@ -117,6 +117,14 @@ def test_any_weights_come_back(max_bins, rows):
     assert restored.to_bytes() == metrics.to_bytes()
 
 
+def test_states_that_differ_only_in_a_saved_field_are_unequal():
+    one, other = (
+        updated(se.Grouped(se.BinaryMetrics()), [1, 1], [0.5, 0.5], group=["a", name])
+        for name in "bc"
+    )
+    assert one != other
+
+
 def test_huge_counts_come_back():
     metrics = filled(1, 0.9)
     for _ in range(62):
@@ -191,3 +199,11 @@ def test_saving_to_a_bad_path(tmp_path):
         se.BinaryMetrics().save(tmp_path / "missing" / "state.npz")
     with pytest.raises(ValueError, match="not a regular file"):
         se.BinaryMetrics().save(tmp_path)
+
+
+def test_saving_never_replaces_a_joins_store(tmp_path):
+    models_join(path := tmp_path / "store").close()
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="the store of a join"):
+        se.BinaryMetrics().save(path)
+    assert path.read_bytes() == before

@@ -29,7 +29,12 @@ def streamed(rows, random, **settings):
     return metrics.compute()
 
 
-@pytest.mark.parametrize("weights", [None, wild_weights], ids=["plain", "wild weights"])
+@pytest.mark.parametrize(
+    ("weights", "limits"),
+    [(None, "tiny limits"), (wild_weights, "real limits"), (wild_weights, "tiny limits")],
+    ids=["plain", "wild weights", "wild weights and tiny limits"],
+    indirect=["limits"],
+)
 @given(data=st.data(), cap=caps, random=seeds)
 def test_the_bounds_contain_the_exact_values(limits, weights, data, cap, random):
     rows = data.draw(binary_rows(weights, spread_scores, max_size=70))
@@ -114,6 +119,15 @@ def test_neighbouring_floats_are_exact_until_the_cap_is_passed():
     assert not metrics.compute().exact
 
 
+def test_rows_that_fall_within_the_bins_count_once():
+    y, score = np.arange(100) % 2, np.linspace(0, 1, 100)
+    metrics = filled(y, score, max_bins=16)
+    assert not metrics.compute().exact
+    metrics.update(y, score * 0.999)
+    report = metrics.compute().at(0.25)
+    assert report.n == report.tp + report.fp + report.tn + report.fn == 200
+
+
 def test_true_ties_add_no_doubt():
     y, score = [0, 1] * 50 + [1] * 50, [0.0] * 100 + np.linspace(0.6, 0.9, 50).tolist()
     report = filled(y, score, max_bins=16).compute()
@@ -186,7 +200,16 @@ def test_the_report_shows_its_bounds():
         assert low - 1e-6 <= float(shown_low) <= low < high <= float(shown_high) <= high + 1e-6
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "capped" in name])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "binary capped",
+        "multiclass capped logits",
+        "multilabel capped gaps",
+        "Paired binary capped",
+        "Periods Sliced binary capped",
+    ],
+)
 @pytest.mark.filterwarnings("ignore::streameval.ScoreScaleWarning")
 @given(data=st.data())
 def test_every_value_is_exact_or_has_bounds_that_contain_the_exact_one(name, data):

@@ -1,6 +1,8 @@
 """The internal structures, held against NumPy and their own invariants."""
 
 import gc
+import io
+import threading
 import tracemalloc
 from itertools import pairwise
 
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 import streameval as se
 from streameval._state import columns, runs, sorting, threads
 from streameval._state.waiting import estimate_distinct
-from tests.streams import binary_rows, cut_up, feed, scores, seeds
+from tests.streams import binary_rows, cut_up, feed, filled, scores, seeds
 
 
 @st.composite
@@ -27,6 +29,29 @@ def test_every_sort_agrees_with_numpy(limits, monkeypatch, workers, arrays):
     monkeypatch.setattr(threads, "thread_count", lambda rows: workers if rows > 8 else 1)
     joined = np.concatenate(arrays)
     np.testing.assert_array_equal(sorting.merge_sorted(arrays), np.sort(joined))
+
+
+def test_an_error_in_another_thread_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda rows: 2)
+    both_started, caller = threading.Barrier(2, timeout=60), threading.current_thread()
+
+    def job(_):
+        both_started.wait()
+        if threading.current_thread() is not caller:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        threads.map_threaded(job, range(2), 0)
+
+
+def test_counted_rows_keep_their_squares_among_weighted_ones(tiny_limits):
+    """Three rows of weight 1 have the square 3, and one row of weight 3 has the square 9."""
+    metrics = filled([1] * 3, [0.25] * 3)
+    metrics.to_bytes()  # This sorts the rows into a run of counts.
+    metrics.update(1, 0.75, sample_weight=3)
+    with np.load(io.BytesIO(metrics.to_bytes())) as saved:
+        assert saved["positives"].tolist() == [3, 3]
+        assert saved["positive_squares"].tolist() == [3, 9]
 
 
 @given(rows=binary_rows(max_size=120), random=seeds)
