@@ -1,1 +1,1 @@
-"""Pure functions from counts to numbers, each formula written once."""
+"""Pure functions from counts and sorted scores to numbers, each formula written once."""

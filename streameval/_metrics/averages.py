@@ -17,6 +17,7 @@ Averaging: TypeAlias = Callable[[Formula, ClassCounts], float]
 
 
 def supports(classes: ClassCounts) -> NDArray[Any]:
+    """The rows that truly are of each class, or their weight."""
     return np.asarray(Confusion._make(classes).positives)
 
 
@@ -32,7 +33,7 @@ def _factors(formula: Formula) -> tuple[tuple[float, ...], ...]:
 
 
 def macro_of_all(formula: Formula, classes: ClassCounts) -> float:
-    """Also counts the classes that neither occur nor were predicted."""
+    """A macro average that also counts the classes that neither occur nor were predicted."""
     return mean_by(lambda tp, fp, tn, fn: tp >= 0, formula, classes)
 
 
@@ -57,8 +58,8 @@ def balanced_accuracy(classes: ClassCounts) -> float:
 
 
 def mean_of_defined(values: ArrayLike, weights: ArrayLike) -> float:
-    """Leaves out NaN. The sums are exact, so the order of the classes does not matter."""
-    both = zip(*(np.asarray(own, float).tolist() for own in (values, weights)), strict=True)
+    """The weighted mean without NaN. Its sums are exact, so the values' order does not matter."""
+    both = zip(np.asarray(values, float).tolist(), np.asarray(weights, float).tolist(), strict=True)
     defined = [(value, weight) for value, weight in both if not math.isnan(value)]
     # Scaling keeps tiny weights from underflowing. A power of two adds no rounding.
     power = -math.frexp(max([weight for _, weight in defined], default=0))[1]
@@ -67,5 +68,5 @@ def mean_of_defined(values: ArrayLike, weights: ArrayLike) -> float:
 
 
 def mean_by(weight_of: Callable[..., Any], formula: Formula, classes: ClassCounts) -> float:
-    """`weight_of` gives each class's weight from the four counts."""
+    """The weighted mean of the classes' shares. `weight_of` takes the four counts."""
     return mean_of_defined(np.fmax(share(formula, classes), 0), weight_of(*classes))

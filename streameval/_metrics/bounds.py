@@ -1,4 +1,4 @@
-"""Intervals that contain the exact AUC and average precision, whatever the order within bins."""
+"""Bounds that contain a metric's exact value, however the scores lie within their bins."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ class Bounds(NamedTuple):
     high: float
 
     def less(self, other: "Bounds") -> "Bounds":
+        """The bounds of this value minus the other."""
         return Bounds(self.low - other.high, self.high - other.low)
 
 
@@ -39,11 +40,11 @@ def average_precision_bounds(table: ScoreTable, rows: int) -> Bounds:
     as_tie = precisions(tp, fp)
     # The sums are shifted by one bin, since subtracting would cancel small weights away.
     tp_above, fp_above = np.append(0, tp[:-1]), np.append(0, fp[:-1])
-    gains, ahead = table.positives[::-1], tp_above + fp
+    positives, ahead = table.positives[::-1], tp_above + fp
     with np.errstate(all="ignore"):
-        growth = np.clip(gains / ahead, 1e-300, 1e300)
+        growth = np.clip(positives / ahead, 1e-300, 1e300)
         worst = np.where(ahead > 0, 1 - fp / ahead * (np.log1p(growth) / growth), 1)
-    is_mixed = table.is_mixed[::-1] & (gains > 0)
+    is_mixed = table.is_mixed[::-1] & (positives > 0)
     low, high = (
         mean_over_positives(table, np.where(is_mixed, extreme, as_tie))
         for extreme in (worst, precisions(tp, fp_above))
@@ -74,7 +75,7 @@ def loss_bounds(least: float, most: float, terms: int) -> Bounds:
 
 
 def around(value: float, doubt: float) -> Bounds:
-    """Of a share that lies at most that far from the value."""
+    """The bounds of a share that lies at most `doubt` from the value."""
     return _widened(value - doubt, value + doubt, False, 0) if doubt else Bounds(value, value)
 
 

@@ -16,6 +16,8 @@ from streameval._state.groups import GroupedRows
 
 
 class GroupSpread(NamedTuple):
+    """A metric's variance if whole groups are sampled, and not single rows."""
+
     variance: float
     groups: float  # These are effective groups: a few large ones count as fewer.
     design_effect: float  # This is the variance over that of independent rows.
@@ -24,22 +26,22 @@ class GroupSpread(NamedTuple):
     def of(cls, influences: Floats, rows: GroupedRows, frequencies: bool) -> "GroupSpread":
         weights = np.ones(len(influences)) if rows.weights is None else rows.weights
         with np.errstate(all="ignore"):
-            pulls = weights * influences
-            sums, sizes = (np.bincount(rows.groups, own) for own in (pulls, weights))
-            together, apart = sums @ sums, pulls @ (influences if frequencies else pulls)
-            if not apart > 0:  # The rows show no variance, so each group counts as just one.
+            weighted = weights * influences
+            sums, sizes = np.bincount(rows.groups, weighted), np.bincount(rows.groups, weights)
+            of_groups, of_rows = sums @ sums, weighted @ (influences if frequencies else weighted)
+            if of_rows > 0:
+                effect = of_groups / of_rows
+            else:  # The rows show no variance, so each group counts as just one row.
                 effect = sizes @ sizes / (weights.sum() if frequencies else weights @ weights)
-            else:
-                effect = together / apart
             groups = effective_rows(sizes, sizes * sizes)
         if len(sizes) < 2:
             return cls(math.nan, groups, math.nan)
         # The influences are measured from the rows' own metric, and so are a little too small.
         factor = groups / max(groups - 1, 1)
-        return cls(float(together) * factor, groups, float(effect) * factor)
+        return cls(float(of_groups) * factor, groups, float(effect) * factor)
 
     def widened(self, estimate: Estimate) -> Estimate:
-        """As if of so many times fewer rows, but never of more (Korn and Graubard, 1998)."""
+        """Divides the rows by the design effect, but never narrows (Korn and Graubard, 1998)."""
         if math.isnan(self.design_effect):
             return UNDEFINED
         scale, freedom = math.sqrt(self.design_effect), max(self.groups - 1, 1)
@@ -53,8 +55,8 @@ def over_groups(values: Floats, masses: Floats) -> tuple[float, float, float]:
         return math.nan, math.nan, 0.0
     with np.errstate(all="ignore"):
         values, masses = values[is_defined], masses[is_defined]
-        masses = np.ldexp(masses, -math.frexp(masses.max())[1])
+        masses = np.ldexp(masses, -math.frexp(masses.max())[1])  # Now their squares fit a float.
         mean = float((masses * values).sum() / masses.sum())
-        pulls, groups = masses * (values - mean) / masses.sum(), effective_rows(masses, masses**2)
-        variance = float((pulls * pulls).sum()) * groups / max(groups - 1, 1)
+        terms, groups = masses * (values - mean) / masses.sum(), effective_rows(masses, masses**2)
+        variance = float((terms * terms).sum()) * groups / max(groups - 1, 1)
     return mean, variance if len(values) > 1 else math.nan, groups

@@ -64,7 +64,7 @@ def f_beta(beta: float) -> Formula:
 
 
 def share(formula: Formula, counts: Iterable[Any]) -> float:
-    """The formula's value. Given arrays of counts, it gives an array."""
+    """The formula's numerator over its denominator. Arrays of counts give an array."""
     tp, fp, tn, fn = counts
     if type(tp) is not np.ndarray:
         part, whole = formula(tp, fp, tn, fn)
@@ -105,6 +105,8 @@ def weighted_kappa(cells: Cells, power: int) -> float:
             above = [side[::-1].cumsum()[-2::-1] for side in (predicted, actual)]
             chance = sum(map(np.dot, below, above))
         else:
+            # The mean squared distance is that of the two means, plus the two variances. Places
+            # count from the heaviest cell's class, so that a small weight is not rounded away.
             places = np.arange(size) - cells.truth[shares.argmax()]
             means = [side @ places for side in (actual, predicted)]
             chance = (means[0] - means[1]) ** 2
@@ -124,7 +126,7 @@ def _agreement(classes: Sequence[Confusion]) -> tuple[list[Exact], list[Exact], 
 
 
 def _unlike_pairs(first: Sequence[Exact], second: Sequence[Exact]) -> Exact:
-    """The pairs of a row from each that differ in class."""
+    """Given each class's mass on two sides, the mass of the pairs whose classes differ."""
     alike: Exact = sum(map(mul, first, second))
     return sum(first) * sum(second) - alike
 

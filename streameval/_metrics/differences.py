@@ -12,9 +12,9 @@ from streameval._metrics.intervals import NO_VARIANCE, Estimate, last_where, sym
 
 # A smaller difference may be no more than rounding.
 _NO_DIFFERENCE = 1e-13
-# These are the fewest and the most standard errors that a p-value can show.
-_NEAREST, _FURTHEST = 1e-9, 39.0
-# Past this, the normal curve with a continuity correction is as good as the binomial.
+# Beyond these z-scores, a p-value is as good as 1, or underflows to 0.
+_LEAST_Z, _MOST_Z = 1e-9, 39.0
+# Past this many rows, the normal curve with a continuity correction is as good as the binomial.
 _MOST_EXACT_ROWS = 1e6
 
 
@@ -35,7 +35,7 @@ def unpaired(value: float, first: Estimate, second: Estimate, confidence: float)
 
     The p-value is 1 less the confidence at which the interval just reaches 0.
     """
-    (first_low, first_high), (second_low, second_high) = first.ends(_NEAREST), second.ends(_NEAREST)
+    (first_low, first_high), (second_low, second_high) = first.ends(_LEAST_Z), second.ends(_LEAST_Z)
 
     def ends(z: float) -> tuple[float, float]:
         (low, high), (their_low, their_high) = first.ends(z), second.ends(z)
@@ -51,21 +51,21 @@ def unpaired(value: float, first: Estimate, second: Estimate, confidence: float)
     if math.isnan(value + sum(ends(1))):
         return Difference(value)
     limits = first.limits[0] - second.limits[1], first.limits[1] - second.limits[0]
-    z = last_where(distance_from_0, _NEAREST, _FURTHEST) if distance_from_0(_NEAREST) > 0 else 0
+    z = last_where(distance_from_0, _LEAST_Z, _MOST_Z) if distance_from_0(_LEAST_Z) > 0 else 0
     return Difference(value, *Estimate(ends, limits).interval(confidence), _p_value(z))
 
 
 def paired(
     value: float, bounds: Bounds, variance: float, rows: float, reach: float, confidence: float
 ) -> Difference:
-    """From the difference's own variance. It lies within `reach` of 0, and within its bounds."""
+    """A z-test, given the difference's own variance. No difference can exceed `reach` in size."""
     if math.isnan(value + variance):
         return Difference(value)
     if variance * rows <= NO_VARIANCE:
         # Every row favours one model alike. As in McNemar's test, their number is the evidence.
         variance = value * value / rows
     gap = max(bounds.low, -bounds.high)
-    z = 0 if gap <= _NO_DIFFERENCE else gap / math.sqrt(variance) if variance else _FURTHEST
+    z = 0 if gap <= _NO_DIFFERENCE else gap / math.sqrt(variance) if variance else _MOST_Z
     estimate = symmetric(bounds, variance)._replace(limits=(-reach, reach))
     return Difference(value, *estimate.interval(confidence), _p_value(z))
 
@@ -78,25 +78,25 @@ def welch(
     reach: float,
     confidence: float,
 ) -> Difference:
-    """Student's t, from independent parts' variances and rows, which may be too few to trust."""
+    """Welch's t-test, given the variances and the rows of independent parts, such as classes."""
     if not (variance := sum(variances)) * min(rows) > NO_VARIANCE:
         return paired(value, bounds, variance, min(rows), reach, confidence)
     parts = zip(variances, rows, strict=True)
-    freedom = 1 / sum((own / variance) ** 2 / max(count - 1, 1) for own, count in parts)
+    freedom = 1 / sum((part / variance) ** 2 / max(count - 1, 1) for part, count in parts)
     t = max(bounds.low, -bounds.high, 0) / math.sqrt(variance)
-    z = t_to_z(t, freedom) * (abs(value) > _NO_DIFFERENCE)
+    z = _t_to_z(t, freedom) * (abs(value) > _NO_DIFFERENCE)
     critical = z_to_t(z_score(confidence, 2), freedom)
     ends = np.clip(symmetric(bounds, variance).ends(critical), -reach, reach)
     return Difference(value, ends.item(0), ends.item(1), _p_value(z))
 
 
-def t_to_z(t: float, freedom: float) -> float:
+def _t_to_z(t: float, freedom: float) -> float:
     """Wallace's formula, which is right to within 0.1% from 10 degrees of freedom on."""
     return _shrinkage(freedom) * math.sqrt(freedom * math.log1p(t * t / freedom))
 
 
 def z_to_t(z: float, freedom: float) -> float:
-    """The reverse of `t_to_z`. It is cut off where the square of the result would overflow."""
+    """The reverse of `_t_to_z`. It is cut off where the square of the result would overflow."""
     return math.sqrt(freedom * math.expm1(min((z / _shrinkage(freedom)) ** 2 / freedom, 200)))
 
 
@@ -111,7 +111,7 @@ def more_cautious(one: Difference, other: Difference) -> Difference:
 
 
 def within_reach(difference: Difference, rows: float, confidence: float) -> Difference:
-    """Equal models could have swapped outputs on any rows, and no p-value can beat all swaps."""
+    """Raises a p-value to the least that a permutation test of so many rows could give."""
     value, low, high, p_value = difference
     if not p_value < (least := min(2.0 ** (1 - rows), 1.0)):
         return difference
@@ -131,19 +131,19 @@ def mcnemar(value: float, won: float, lost: float, rows: float, confidence: floa
     z, gain, loss = z_score(confidence, 2), won / rows, lost / rows
     p_value, correction = _sign_test(max(won, lost), min(won, lost))
 
-    def plausibility(difference: float) -> float:
-        # This is the likeliest share of lost rows, given that true difference.
+    def margin(difference: float) -> float:
+        # The variance is that at the likeliest share of lost rows, given this true difference.
         slope = (2 - gain + loss) * difference - gain - loss
         root = math.sqrt(max(slope * slope + 8 * loss * difference * (1 - difference), 0))
         spread = max((root - slope) / 2 + difference * (1 - difference), 0)
         return z * math.sqrt(spread / rows) + correction / rows - abs(gain - loss - difference)
 
-    low, high = (last_where(plausibility, gain - loss, limit) for limit in (-1.0, 1.0))
+    low, high = (last_where(margin, gain - loss, limit) for limit in (-1.0, 1.0))
     return Difference(value, min(low, value), max(high, value), p_value)
 
 
 def _sign_test(more: float, fewer: float) -> tuple[float, float]:
-    """The two-sided binomial p-value, and by how much the gap must shrink for z to give it too."""
+    """The two-sided binomial p-value, and the continuity correction that makes a z-test agree."""
     rows, gap = more + fewer, more - fewer
     if gap <= 1 or rows > _MOST_EXACT_ROWS:
         return _p_value(max(gap - 1, 0) / math.sqrt(rows)), 1.0

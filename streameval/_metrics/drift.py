@@ -25,7 +25,7 @@ _FITTED_CELLS = 8192
 
 
 class Spread(NamedTuple):
-    """Ascending bins that have rows, whatever their labels."""
+    """The distribution of some scores: the ascending bins that have rows, whatever their labels."""
 
     lowest: Scores
     highest: Scores
@@ -67,7 +67,7 @@ class Spread(NamedTuple):
 
 
 def mean_bounds(spread: Spread) -> Bounds:
-    """They are equal unless a bin has mixed scores."""
+    """The bounds of the mean score, which are equal unless a bin has mixed scores."""
     if not len(spread.lowest):
         return Bounds(math.nan, math.nan)
     shares = spread.shares
@@ -92,10 +92,10 @@ def quantile(spread: Spread, share: float) -> float:
 
 
 def _decile_bins(reference: Spread) -> tuple[NDArray[np.intp], NDArray[np.intp], Scores]:
-    """The bins that have deciles, how many further edges each may need, and where those lie.
+    """The bins that hold deciles, how many further edges each may need, and where those lie.
 
-    A tied score that joins deciles gets an edge just below it too. Otherwise its rows could all
-    move down within the joined stretch, and no share would change.
+    A tied score that spans several deciles gets an edge just below it too. Otherwise its rows could
+    all move down within their group of scores, and no share would change.
     """
     at, deciles = np.unique(reference.bins_at(_DECILES), return_counts=True)
     is_tied, lowest = (deciles > 1) | (at == len(reference.lowest) - 1), reference.lowest[at]
@@ -105,13 +105,13 @@ def _decile_bins(reference: Spread) -> tuple[NDArray[np.intp], NDArray[np.intp],
 
 
 def _instability(actual: Floats, expected: Floats) -> Floats:
-    """What each group of scores adds to the index, by its two shares."""
+    """What each group of scores adds to the PSI, given its two shares."""
     actual, expected = np.maximum(actual, _LEAST_SHARE), np.maximum(expected, _LEAST_SHARE)
     return np.asarray((actual - expected) * np.log(actual / expected))
 
 
 def population_stability(now: Spread, reference: Spread) -> float:
-    """A score on an edge belongs to the lower decile."""
+    """The PSI over the reference's deciles. A score on an edge belongs to the lower one."""
     at, further, below = _decile_bins(reference)
     edges = np.union1d(reference.highest[at], below[further > 0])
     shares = (np.diff(side.share_up_to(edges), prepend=0, append=1) for side in (now, reference))
@@ -119,20 +119,21 @@ def population_stability(now: Spread, reference: Spread) -> float:
 
 
 def stability_bounds(now: Spread, reference: Spread, slack: float) -> Bounds:
-    """An edge in a mixed bin can lie anywhere in it. Rounding moves a share by at most `slack`.
+    """The bounds of the PSI, given that rounding moves a share by at most `slack`.
 
-    An edge that the exact scores turn out not to need counts as a repeat of its neighbour, and the
-    empty group between the two adds nothing.
+    An edge in a mixed bin can lie anywhere in it. One that the exact scores turn out not to need
+    counts as a repeat of its neighbour, and the empty group between the two adds nothing.
     """
     at, further, below = _decile_bins(reference)
     lowest, highest = reference.lowest[at], reference.highest[at]
-    firsts, lasts = (
-        np.sort(np.append(own, more.repeat(further)))
-        for own, more in ((lowest, below), (highest, np.where(lowest < highest, highest, below)))
+    low_edges = np.sort(np.append(lowest, below.repeat(further)))
+    high_edges = np.sort(
+        np.append(highest, np.where(lowest < highest, highest, below).repeat(further))
     )
 
     def shares(side: Spread) -> tuple[Floats, Floats]:
-        least, most = side.least_up_to(firsts) - slack, side.most_up_to(lasts) + slack
+        """The least and the most that each group of scores can hold."""
+        least, most = side.least_up_to(low_edges) - slack, side.most_up_to(high_edges) + slack
         return np.append(least, 1) - np.append(0, most), np.append(most, 1) - np.append(0, least)
 
     (least, most), (least_before, most_before) = shares(now), shares(reference)
@@ -142,7 +143,7 @@ def stability_bounds(now: Spread, reference: Spread, slack: float) -> Bounds:
 
 
 def largest_gap(now: Spread, reference: Spread) -> float:
-    """The gap between the two cumulative shares is largest at or just before a score of `now`."""
+    """The Kolmogorov-Smirnov distance, which is reached at or just before a score of `now`."""
     shares = now.passed / now.passed[-1]
     ahead = shares[1:] - reference.share_up_to(now.highest)
     behind = reference.share_up_to(np.nextafter(now.lowest, -np.inf)) - shares[:-1]
@@ -150,7 +151,7 @@ def largest_gap(now: Spread, reference: Spread) -> float:
 
 
 def gap_bounds(now: Spread, reference: Spread, slack: float) -> Bounds:
-    """A share leads the other by most just where it rises."""
+    """The bounds of `largest_gap`. A cumulative share leads the other by most where it rises."""
     orders = (now, reference), (reference, now)
     low = max((a.least_up_to(a.highest) - b.most_up_to(a.highest)).max() for a, b in orders)
     high = max((a.most_up_to(a.lowest) - b.least_up_to(a.lowest)).max() for a, b in orders)
@@ -165,7 +166,7 @@ class Isotonic(NamedTuple):
 
     @classmethod
     def fitted(cls, table: ScoreTable) -> "Isotonic":
-        """Pools neighbours for as long as the higher scores have no more positives."""
+        """Pools adjacent violators: neighbours whose share of positives does not rise."""
         # Each class has half of the cells, so that rare positives are still told apart.
         passed = sum(side.cumsum() / (side.sum() or 1) for side in table[2:])
         cells = np.ceil(np.asarray(passed) * (_FITTED_CELLS / 2))

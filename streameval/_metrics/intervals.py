@@ -27,13 +27,13 @@ SHARES = {
 }
 # A variance below this, times the rows, is no more than rounding.
 NO_VARIANCE = 1e-26
-# The squares of weights whose sum is within these have neither overflowed nor all underflowed.
+# If weights sum to between these, their squares have neither overflowed nor all underflowed.
 _LIGHTEST, _HEAVIEST = 1e-120, 1e120
 # Until the smaller class has about this many rows, the AUC's variance goes more by Hanley and
 # McNeil's formula than by the rows. The formula is raised by this factor, since classes seldom
 # spread alike. The coverage benchmark is the test of both numbers.
 _TRUSTED_ROWS, _CAUTION = 20, 1.2
-# A sample that lacks some of its heavy rows shows too little skew too, and so that is raised.
+# A sample that lacks some of its heavy rows shows too little skew too, so skew is raised by this.
 _SKEW_CAUTION = 1.5
 # The search for an interval's end stops at this relative width, or after so many steps.
 _TOLERANCE, _MOST_STEPS = 1e-14, 100
@@ -44,7 +44,7 @@ class NoSquares(ValueError):
 
 
 def checked_squares(masses: Any, squares: Any, are_frequencies: bool) -> Any:
-    """What variances sum. `squares` is None if the rows have no weights."""
+    """The squared weights that a variance needs: the masses, if `squares` is None or unwanted."""
     if are_frequencies or squares is None:
         return masses
     if np.isnan(squares).any():
@@ -60,7 +60,7 @@ def checked_squares(masses: Any, squares: Any, are_frequencies: bool) -> Any:
 
 
 def effective_rows(masses: Any, squares: Any) -> float:
-    """Kish's: so many rows without weights would give as certain a mean."""
+    """Kish's effective sample size: so many rows without weights give as certain a mean."""
     total, squared = float(np.sum(masses)), float(np.sum(squares))
     return total / squared * total if squared else 0.0
 
@@ -92,7 +92,7 @@ class Estimate(NamedTuple):
         return Estimate(lambda z: both(*self.ends(z)), both(*self.limits))
 
     def signed(self) -> "Estimate":
-        """Stretched from [0, 1] to [-1, 1]."""
+        """The estimate stretched from [0, 1] to [-1, 1]."""
         return self.mapped(lambda share: 2 * share - 1)
 
 
@@ -105,7 +105,7 @@ def z_score(confidence: float, sides: int) -> float:
 
 
 def hits_and_misses(share: str, counts: Confusion) -> list[Any]:
-    """Given arrays of counts it gives arrays."""
+    """The two masses of one of the `SHARES`. Arrays of counts give arrays."""
     sums = (sum(getattr(counts, cell) for cell in cells) for cells in SHARES[share])
     return [np.asarray(total, np.float64)[()] for total in sums]
 
@@ -122,22 +122,24 @@ class Share(NamedTuple):
 
     @classmethod
     def of(cls, share: str, counts: Confusion, squares: Confusion) -> "Share":
-        """A side with no rows could have had any of its true classes', or failing that, any."""
+        """From the confusion counts, and their sums of squared weights."""
         masses = hits_and_misses(share, counts)
         if squares is counts:
             return cls(*masses)
         weights = np.full(np.shape(masses), np.nan)
         with np.errstate(all="ignore"):
-            for spread in (_by_cell, _by_class, _overall):
-                squared, mass = (hits_and_misses(share, spread(own)) for own in (squares, counts))
+            # If there is no hit or no miss, one would weigh as its class's rows do, or as all do.
+            for pooled in zip(_ever_wider(squares), _ever_wider(counts), strict=True):
+                squared, mass = (hits_and_misses(share, cells) for cells in pooled)
                 weights = np.where(weights > 0, weights, np.divide(squared, mass))
             hits, misses = masses / weights
             return cls(hits, misses, weights[1] / weights[0])
 
     def low(self, z: float) -> Any:
-        """Divides the product of the two bounds by the upper one, so that nothing cancels."""
+        """Wilson's lower bound, at `z` standard errors."""
         hits, misses, miss_weight = self
         with np.errstate(all="ignore"):
+            # This is the product of the two bounds over the upper one, so that nothing cancels.
             share = np.divide(hits, hits + misses)
             low = share * (hits / (hits + z * z / 2 + z * np.sqrt(share * misses + z * z / 4)))
             return low / (low + (1 - low) * miss_weight)
@@ -149,22 +151,16 @@ class Share(NamedTuple):
         return Estimate(lambda z: (float(self.low(z)), float(self.high(z))))
 
 
-def _by_cell(cells: Confusion) -> Confusion:
-    return cells
-
-
-def _by_class(cells: Confusion) -> Confusion:
-    return Confusion(cells.positives, cells.negatives, cells.negatives, cells.positives)
-
-
-def _overall(cells: Confusion) -> Confusion:
-    return Confusion(*[cells.total] * 4)
+def _ever_wider(cells: Confusion) -> list[Confusion]:
+    """The cells as they are, then each as the sum of its true class, then each as the total."""
+    by_class = Confusion(cells.positives, cells.negatives, cells.negatives, cells.positives)
+    return [cells, by_class, Confusion(*[cells.total] * 4)]
 
 
 def of_first(masses: Sequence[Any], squares: Sequence[Any], groups: int = 1) -> Estimate:
-    """The share of the rows that lie in the first so many groups."""
+    """The estimate of the share of the rows that lie in the first so many groups."""
     counts, squared = (
-        Confusion(tp=sum(own[:groups]), fn=sum(own[groups:])) for own in (masses, squares)
+        Confusion(tp=sum(sums[:groups]), fn=sum(sums[groups:])) for sums in (masses, squares)
     )
     return Share.of("recall", counts, squared).estimate()
 
@@ -184,9 +180,9 @@ def like_a_share(value: float, bounds: Bounds, variance: float, fewest_rows: flo
 
 
 def cautious(seen: float, expected: float, rows: float) -> float:
-    """A variance that few rows have shown is often too small, and is drawn to the expected one."""
-    own = 0.0 if math.isnan(seen) else max(rows - 1, 0)
-    return (_TRUSTED_ROWS * expected + (own and own * seen)) / (_TRUSTED_ROWS + own)
+    """Shrinks a variance towards the expected one, since few rows often show too little."""
+    weight = 0.0 if math.isnan(seen) else max(rows - 1, 0)
+    return (_TRUSTED_ROWS * expected + (weight and weight * seen)) / (_TRUSTED_ROWS + weight)
 
 
 def of_auc(
@@ -194,28 +190,28 @@ def of_auc(
 ) -> Estimate:
     """Every AUC within so many of its own standard errors of this one (Newcombe, 2006).
 
-    `rows` has each class's effective rows. Their variance gives the size of those errors, and
+    `rows` has each class's effective rows. DeLong's variance gives the size of the errors, and
     Hanley and McNeil's formula how they change with the AUC. `skew` is the third moment that
     unequal weights add, which makes the errors grow faster on one side.
     """
     if math.isnan(value):
         return UNDEFINED
-    positives, negatives = (max(own, 1) for own in rows)
+    positives, negatives = (max(count, 1) for count in rows)
 
     def variance_at(auc: float) -> float:
         others = ((positives + negatives) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
         return auc * (1 - auc) * ((1 + others) / positives / negatives)
 
     slope = _SKEW_CAUTION * skew / delong if delong > 0 else 0
-    seen = delong / own if (own := variance_at(value)) > 0 else math.nan
+    seen = delong / by_formula if (by_formula := variance_at(value)) > 0 else math.nan
     scale = cautious(seen, _CAUTION, min(rows))
 
     def end(start: float, limit: float, z: float) -> float:
-        def plausibility(auc: float) -> float:
+        def margin(auc: float) -> float:
             variance = scale * variance_at(auc) + max(slope * (auc - start), 0)
             return z * math.sqrt(variance) - abs(auc - start)
 
-        return last_where(plausibility, start, limit)
+        return last_where(margin, start, limit)
 
     return Estimate(lambda z: (end(bounds.low, 0, z), end(bounds.high, 1, z)))
 
@@ -233,26 +229,26 @@ def last_where(margin: Callable[[float], float], start: float, stop: float) -> f
         if abs(stop - start) <= _TOLERANCE * max(abs(start), abs(stop)):
             break
         middle = start + (stop - start) * (share if 0 < share < 1 else 0.5)
-        is_inside = (own := margin(middle)) >= 0
+        is_inside = (value := margin(middle)) >= 0
         # An end that stays put counts for less each time, or it would never move.
         factor, was_inside = 0.5 if is_inside == was_inside else 1, is_inside
-        if own == 0 and inside > 0:
+        if value == 0 and inside > 0:
             return middle
         if is_inside:
-            start, inside, outside = middle, own, outside * factor
+            start, inside, outside = middle, value, outside * factor
         else:
-            stop, outside, inside = middle, own, inside * factor
+            stop, outside, inside = middle, value, inside * factor
     return start
 
 
 def symmetric(bounds: Bounds, variance: float) -> Estimate:
-    """So many standard errors either side of the bounds."""
+    """The normal interval: so many standard errors on either side of the bounds."""
     error = math.sqrt(variance)
     return Estimate(lambda z: (bounds.low - z * error, bounds.high + z * error))
 
 
 def of_loss(bounds: Bounds, mean_square: float, rows: float, most: float) -> Estimate:
-    """Symmetric on a log scale, since a few large losses skew their mean.
+    """An interval that is symmetric on a log scale, since a few large losses skew their mean.
 
     `mean_square` is that of the rows' distances from the mean.
     """

@@ -24,15 +24,15 @@ class Losses(NamedTuple):
 
     log_loss: float = math.nan
     brier: float = math.nan
-    positives_log_loss: float = math.nan  # The positive rows' part of `log_loss`.
+    positives_log_loss: float = math.nan  # This is the positive rows' part of `log_loss`.
 
 
 class CalibrationCurve(NamedTuple):
     """One point per bin that has rows, in ascending order."""
 
-    observed: Floats  # The share of positives.
-    predicted: Floats  # The mean probability.
-    weight: Floats  # The rows, or their weight.
+    observed: Floats  # This is the share of positives.
+    predicted: Floats  # This is the mean probability.
+    weight: Floats  # These are the rows, or their weight.
 
 
 def are_probabilities(table: ScoreTable, logits: bool) -> bool:
@@ -78,7 +78,7 @@ def base_entropy(table: ScoreTable) -> float:
 
 
 def _class_shares(table: ScoreTable) -> tuple[float, float]:
-    """Of the negatives and of the positives."""
+    """The share of negatives, and that of positives."""
     negatives, positives = float(table.negatives.sum()), float(table.positives.sum())
     return ratio(negatives, negatives + positives), ratio(positives, negatives + positives)
 
@@ -89,8 +89,9 @@ def predicted_over_real(table: ScoreTable, logits: bool) -> tuple[float, float]:
         return math.nan, math.nan
     masses = table.positives + table.negatives
     with np.errstate(all="ignore"):
-        ends = [table.scores] if table.highest is table.scores else table[:2]
-        sums = [float((masses * _probabilities(end, logits)).sum()) / positives for end in ends]
+        sums = [
+            float((masses * _probabilities(end, logits)).sum()) / positives for end in _ends(table)
+        ]
     return sums[0], sums[-1]
 
 
@@ -103,29 +104,41 @@ def bin_influences(
         if metric == "calibration_ratio":
             low, high = (_probabilities(end, logits) for end in table[:2])
             return np.asarray((low / 2 + high / 2 - value * is_positive) / shares[1])
-        low, high = (_chosen(metric, *_row_losses(end, is_positive, logits)) for end in table[:2])
+        low, high = (
+            _named_loss(metric, *_row_losses(end, is_positive, logits)) for end in table[:2]
+        )
         if metric != "normalized_entropy":
             return np.asarray(low / 2 + high / 2 - value)
         by_base_rate = -math.log(shares[is_positive])
         return np.asarray((low / 2 + high / 2 - value * by_base_rate) / base_entropy(table))
 
 
-def _chosen(loss: str, log_loss: Scores, error: Scores) -> Scores:
+def _ends(table: ScoreTable) -> list[Scores]:
+    """The lowest and the highest score in each bin, or of an exact table just its scores."""
+    return [table.scores] if table.highest is table.scores else [table.scores, table.highest]
+
+
+def _named_loss(loss: str, log_loss: Scores, error: Scores) -> Scores:
     return error * error if loss == "brier" else log_loss
 
 
 def _terms(table: ScoreTable, logits: bool, loss: str) -> Iterator[tuple[bool, Floats, Scores]]:
+    """As `_losses_by_bin`, for just one of the `Losses` and without the class."""
     for is_positive, is_worst, shares, both in _losses_by_bin(table, logits):
         if is_positive or loss != "positives_log_loss":
-            yield is_worst, shares, _chosen(loss, *both)
+            yield is_worst, shares, _named_loss(loss, *both)
 
 
 def _losses_by_bin(
     table: ScoreTable, logits: bool
 ) -> Iterator[tuple[bool, bool, Floats, tuple[Scores, Scores]]]:
-    """A class, whether this end of its bins is the worse, its shares of all rows, their losses."""
+    """The losses in blocks that fit the cache, for each class and each end of the bins.
+
+    Yields whether the class is the positive one, whether this end is the worse for it, the bins'
+    shares of all rows, and `_row_losses` at this end.
+    """
     total = float(table.positives.sum() + table.negatives.sum())
-    ends = [table.scores] if table.highest is table.scores else table[:2]
+    ends = _ends(table)
     for stretch in stretches(len(table.scores)):
         for is_positive, masses in ((False, table.negatives), (True, table.positives)):
             held = (masses[stretch] > 0).nonzero()[0] + stretch.start
@@ -165,7 +178,7 @@ def _sigmoid(logits: Scores) -> Scores:
 def calibration_curve(
     table: ScoreTable, logits: bool, bins: int, strategy: str, rows: int
 ) -> CalibrationCurve:
-    """A probability on an edge goes to the lower bin, as in scikit-learn."""
+    """The reliability curve. A probability on an edge goes to the lower bin, as in scikit-learn."""
     if not are_probabilities(table, logits):
         return CalibrationCurve(*(frozen(np.full(bins, math.nan)) for _ in range(3)))
     predicted = _probabilities(table.scores, logits)
@@ -195,10 +208,10 @@ def calibration_error(curve: CalibrationCurve) -> float:
 
 
 def calibration_doubt(table: ScoreTable, logits: bool, bins: int = 10) -> float:
-    """How far binning can have moved the calibration error, in stretches of equal width.
+    """How far binning can have moved the calibration error, over `bins` equal intervals.
 
     A row is off by at most half its bin's width. If the bin spans an edge, the row may also be in
-    the wrong stretch, which moves the gaps of two stretches by at most 1 each.
+    the wrong interval, which moves the gaps of two intervals by at most 1 each.
     """
     if table.highest is table.scores:
         return 0.0

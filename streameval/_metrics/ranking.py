@@ -31,6 +31,7 @@ class PrCurve(NamedTuple):
 
 
 def roc_auc(pairs: tuple[Exact, Exact]) -> float:
+    """`pairs` has the points that positives won against negatives, and the most possible."""
     points, possible = pairs
     return float(points / possible) if possible else math.nan
 
@@ -50,7 +51,7 @@ def gini(pairs: tuple[Exact, Exact]) -> float:
 
 
 def partial_roc_auc(curve: RocCurve, max_fpr: float, standardized: bool) -> float:
-    """McClish's standard form is 0.5 for a random ranking, and 1 for a perfect one."""
+    """The area up to `max_fpr`. McClish's standard form is 0.5 for chance, and 1 at best."""
     fpr, tpr, _ = curve
     if len(fpr) == 1 or math.isnan(fpr[-1] + tpr[-1]):
         return math.nan

@@ -17,7 +17,7 @@ from streameval._state.table import ScoreTable
 # Each value is within a few roundings of the true one, so equal ones differ by less than this.
 _TIE = 16 * sys.float_info.epsilon
 # At most this many thresholds that meet a target only within rounding are counted afresh.
-MOST_CHECKS = 8
+_MOST_RECOUNTS = 8
 
 
 class Gains(NamedTuple):
@@ -79,7 +79,7 @@ def saving(cost_fp: float, cost_fn: float) -> Callable[[Any], Any]:
 
 
 def best_threshold(table: ScoreTable, objective: Callable[[Any], Any]) -> float | None:
-    """The candidates are the scores, and infinity, which predicts no row positive."""
+    """The highest threshold with the best objective: a score, or infinity to flag no row."""
     nothing = (math.inf, math.inf, 0, 0)
     table = ScoreTable(*map(np.append, table, nothing))
     with np.errstate(under="ignore"):
@@ -102,8 +102,8 @@ def threshold_for(
     """The lowest threshold that adds recall and meets the target, or for recall the highest.
 
     For `predicted_rate`, it is the lowest that meets the target, whether it adds recall or not.
-    `counts_at` gives the counts and their squares. It has the last word: its sums of weights can
-    differ from the sweep's by `slack`.
+    `counts_at` gives the counts and their squares. It decides the close cases, since its sums of
+    weights can differ from the sweep's by `slack`.
     """
     # Only where positives join does recall rise, and the highest threshold wins a tie.
     is_candidate = (table.positives[::-1] > 0) | (metric == "predicted_rate")
@@ -111,15 +111,15 @@ def threshold_for(
         return None
     is_candidate[0] = True
 
-    def at_candidates(own: ScoreTable) -> Confusion:
-        return Confusion._make(np.compress(is_candidate, cell) for cell in counts_at_each(own))
+    def at_candidates(sums: ScoreTable) -> Confusion:
+        return Confusion._make(np.compress(is_candidate, cell) for cell in counts_at_each(sums))
 
     counts = at_candidates(table)
     squared = counts if squares is table else at_candidates(squares)
     step = 1 if metric == "recall" else -1
     thresholds = table.scores[::-1][is_candidate][::step]
     margins = _margin(counts, squared, metric, target, z)[::step]
-    near, clear = thresholds[margins >= -slack][:MOST_CHECKS], thresholds[margins >= slack]
+    near, clear = thresholds[margins >= -slack][:_MOST_RECOUNTS], thresholds[margins >= slack]
     # The last candidate is always tried: it has a recall of 1, or else the fewest rows flagged.
     for threshold in (*near.tolist(), *clear[:1].tolist(), thresholds.item(-1)):
         if _margin(*counts_at(threshold), metric, target, z) >= 0:
@@ -149,7 +149,7 @@ def best_recall(table: ScoreTable, metric: str, target: float) -> float:
 
 
 def gains(table: ScoreTable, bins: int, slack: float) -> Gains:
-    """At the lowest score that flags no more than each share. Equal scores are never parted."""
+    """The gains at the lowest score that flags no more than each share. Ties are never split."""
     tp, fp = sweep(table)
     flagged = share_of_last(tp + fp)
     stops = np.unique(flagged.searchsorted(np.arange(1, bins + 1) / bins * (1 + slack), "right"))
@@ -165,4 +165,4 @@ def kolmogorov_smirnov(table: ScoreTable) -> float:
     if not len(table.scores):
         return math.nan
     gaps = _youden(*sweep(table))
-    return float(max(gaps.max(), -gaps.min())) + 0.0
+    return float(max(gaps.max(), -gaps.min())) + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -28,16 +28,16 @@ from streameval._state.sorting import Indices
 from streameval._state.table import ScoreTable, stretches
 from streameval._state.threads import map_threaded
 
-RESAMPLES = 400
-RESAMPLED_BINS = 512
+# A bootstrap draws so many samples, from the scores pooled into so many bins.
+_RESAMPLES, _RESAMPLED_BINS = 400, 512
 _SHARE_DIGITS, _ROUNDING = 10, 1e-9
 # A class of up to this many rows varies at least as much as the other. Beyond that, the share falls
 # with this power of the rows. The coverage benchmark is the test of both numbers.
-_FEW_ROWS, _FALL = 10, 0.4
+_FEW_ROWS, _FLOOR_POWER = 10, 0.4
 
 
 class Influences(NamedTuple):
-    """Of a positive and of a negative row in each bin, times the rows of its own class."""
+    """How far a positive and a negative row in each bin move a metric, times their class's rows."""
 
     positives: Floats
     negatives: Floats
@@ -48,7 +48,7 @@ class Influences(NamedTuple):
 
 
 def auc_influences(table: ScoreTable, auc: float) -> Iterator[Influences]:
-    """DeLong's: the share of a row's pairs in the right order, less the AUC."""
+    """DeLong's placements, block by block: a row's share of pairs in order, less the AUC."""
 
     def shares_below(rivals: Masses) -> Iterator[Floats]:
         total, passed = rivals.sum(), 0.0
@@ -66,7 +66,7 @@ def auc_influences(table: ScoreTable, auc: float) -> Iterator[Influences]:
 
 
 def one_point_influences(table: ScoreTable, metric: str) -> Influences:
-    """Of `"ks"` or `"equal_error_rate"`, up to a factor: those of recall less FPR at its point."""
+    """For `"ks"` or `"equal_error_rate"`, recall less FPR at its threshold stands in, to scale."""
     recall, fpr = map(share_of_last, sweep(table))
     at = abs(recall - fpr).argmax() if metric == "ks" else abs(1 - recall - fpr).argmin()
     is_flagged = (np.arange(len(recall)) <= at)[::-1]
@@ -76,29 +76,29 @@ def one_point_influences(table: ScoreTable, metric: str) -> Influences:
 def mean_square_over_rows(table: ScoreTable, squares: ScoreTable, both: Influences) -> float:
     """The mean square of the influences, once they are times all rows and not one class's."""
     masses = [float(side.sum()) for side in table[2:]]
-    with np.errstate(all="ignore"):
-        sides = zip(both, masses, squares[2:], strict=True)
-        each = [
-            np.where(held > 0, own * (sum(masses) / mass), 0) for own, mass, held in sides if mass
-        ]
-    held = [own for own, mass in zip(squares[2:], masses, strict=True) if mass]
-    return _mean_square(np.concatenate(each), np.concatenate(held))
+    scaled, weights = [], []
+    for influences, mass, squared in zip(both, masses, squares[2:], strict=True):
+        if mass:
+            with np.errstate(all="ignore"):
+                scaled.append(np.where(squared > 0, influences * (sum(masses) / mass), 0))
+            weights.append(squared)
+    return _mean_square(np.concatenate(scaled), np.concatenate(weights))
 
 
-def top_negative_weight(table: ScoreTable, squares: ScoreTable) -> float:
+def _top_negative_weight(table: ScoreTable, squares: ScoreTable) -> float:
     """The weight of the negative rows that score highest, which move average precision most."""
     at = len(table.scores) - 1 - int((table.negatives[::-1] > 0).argmax())
     return float(squares.negatives[at] / (table.negatives[at] or 1))
 
 
 def average_precision_bias(table: ScoreTable, squares: ScoreTable, mean: float) -> float:
-    """How far it would fall with a part of one more negative row ahead of all.
+    """How far average precision would fall if part of one more negative row outranked all rows.
 
     A sample often lacks the few negatives that outrank the best positives, most of all if few
     negatives were kept. And each positive counts towards its own precision.
     """
     positive_weight = squares.positives.sum() / table.positives.sum()
-    unseen = max(top_negative_weight(table, squares) / 4, positive_weight / 2)
+    unseen = max(_top_negative_weight(table, squares) / 4, positive_weight / 2)
     tp, fp = sweep(table)
     return mean - mean_over_positives(table, precisions(tp, fp + unseen))
 
@@ -108,9 +108,10 @@ def average_precision_influences(
 ) -> Iterator[Influences]:
     """A row moves the precision of every positive at or below it. A positive also adds its own.
 
-    A negative's is the effect of leaving it out, which near the top is far more than its slope.
+    A negative's influence is the effect of leaving it out, which near the top is far more than
+    its slope.
     """
-    weight = top_negative_weight(table, squares)
+    weight = _top_negative_weight(table, squares)
     parts = [ScoreTable(*(column[at] for column in table)) for at in stretches(len(table.scores))]
     # These are summed from the top, since a difference of sums would lose a small weight there.
     from_top = np.cumsum(
@@ -132,7 +133,7 @@ def average_precision_influences(
 
 
 class HeavyRows(NamedTuple):
-    """What unequal weights add to the doubt, since a sample often has too few of its heavy rows."""
+    """The uncertainty that unequal weights add, since a sample often lacks some heavy rows."""
 
     variance: float = 0.0  # This is what one more row would add, like the one that moves it most.
     skew: float = 0.0  # This is the third moment that the unequal weights give the metric.
@@ -141,15 +142,15 @@ class HeavyRows(NamedTuple):
     def of(
         cls, influences: Floats, masses: Masses, squares: Masses, lightest: float
     ) -> "HeavyRows":
-        """Of one class. `lightest` is the least weight in either."""
+        """From the rows of one class. `lightest` is the least weight of a row in either class."""
         if squares is masses:
             return cls()
         total, held = float(masses.sum()), masses > 0
         with np.errstate(under="ignore"):
-            own, weights = influences[held], squares[held] / masses[held]
-            pulls = own * ((weights - lightest) / total)
-            skew = squares[held] / total / total * own * own * pulls
-            return cls(float((pulls * pulls).max()), float(skew.sum()))
+            influences, weights = influences[held], squares[held] / masses[held]
+            excess = influences * ((weights - lightest) / total)
+            skew = squares[held] / total / total * influences * influences * excess
+            return cls(float((excess * excess).max()), float(skew.sum()))
 
 
 def _lightest(sides: Iterable[tuple[Masses, Masses]]) -> float:
@@ -161,12 +162,13 @@ def _lightest(sides: Iterable[tuple[Masses, Masses]]) -> float:
 def skew_of_weights(
     table: ScoreTable, squares: ScoreTable, influences: Iterator[Influences]
 ) -> float:
+    """The third moment that unequal weights give a metric of the ranking."""
     if squares is table:
         return 0.0
     sides = list(zip(table[2:], squares[2:], strict=True))
     lightest, both = _lightest(sides), Influences.joined(influences)
     return sum(
-        HeavyRows.of(own, *side, lightest).skew for own, side in zip(both, sides, strict=True)
+        HeavyRows.of(moves, *side, lightest).skew for moves, side in zip(both, sides, strict=True)
     )
 
 
@@ -174,13 +176,13 @@ def largest_step(table: ScoreTable, squares: ScoreTable) -> float:
     """The most that one row adds to its class's side of the ROC curve."""
     with np.errstate(invalid="ignore", under="ignore"):
         sides = zip(table[2:], squares[2:], strict=True)
-        return max(float(np.fmax.reduce(own / masses) / masses.sum()) for masses, own in sides)
+        return max(float(np.fmax.reduce(sums / masses) / masses.sum()) for masses, sums in sides)
 
 
 class ClassSpread(NamedTuple):
     """How the rows of one class vary a metric."""
 
-    mean_square: float  # This is of their influences.
+    mean_square: float  # This is the mean of their squared influences.
     rows: float  # These are effective rows.
     heavy: HeavyRows = HeavyRows()
 
@@ -192,17 +194,17 @@ class ClassSpread(NamedTuple):
 def ranking_variance(
     table: ScoreTable, squares: ScoreTable, influences: Iterator[Influences]
 ) -> float:
-    """It takes the influences stretch by stretch, so that they stay in the processor's cache."""
+    """The variance of a metric of the ranking. The influences come in blocks that fit the cache."""
     totals, mean_squares = [side.sum().item() for side in squares[2:]], [0.0, 0.0]
     if not min(totals):
         return math.nan
     with np.errstate(under="ignore"):
         for stretch, both in zip(stretches(len(table.scores)), influences, strict=True):
-            for side, own in enumerate(both):
-                own *= own
-                own *= squares[2 + side][stretch] / totals[side]
-                mean_squares[side] += float(own.sum())
-    return sum(own.variance for own in map(ClassSpread, mean_squares, class_rows(table, squares)))
+            for side, terms in enumerate(both):
+                terms *= terms
+                terms *= squares[2 + side][stretch] / totals[side]
+                mean_squares[side] += float(terms.sum())
+    return sum(side.variance for side in map(ClassSpread, mean_squares, class_rows(table, squares)))
 
 
 def class_rows(table: ScoreTable, squares: ScoreTable) -> list[float]:
@@ -256,11 +258,12 @@ def floored(spreads: Sequence[ClassSpread]) -> list[ClassSpread]:
     A few rows can agree by chance, and would then make the test far too bold. The share is 1 for
     the smallest classes, and falls so that DeLong's values stand once the rows can be trusted.
     """
-    return [
-        own._replace(mean_square=max(own.mean_square, least * (own.rows - 1) / own.rows))
-        for own, other in (spreads, spreads[::-1])
-        for least in [min(1, (_FEW_ROWS / own.rows) ** _FALL) * other.variance * other.rows]
-    ]
+
+    def floor(own: ClassSpread, other: ClassSpread) -> ClassSpread:
+        least = min(1, (_FEW_ROWS / own.rows) ** _FLOOR_POWER) * other.variance * other.rows
+        return own._replace(mean_square=max(own.mean_square, least * (own.rows - 1) / own.rows))
+
+    return list(map(floor, spreads, spreads[::-1]))
 
 
 def _mean_square(influences: Floats, squares: Masses) -> float:
@@ -282,7 +285,7 @@ def resampled(
             passed[at] = table.positives[at] / totals[0] + table.negatives[at] / totals[1]
         # Rounding the shares keeps the cuts where they are if all weights are scaled.
         passed = passed.cumsum(out=passed).round(_SHARE_DIGITS, out=passed)
-        starts = np.unique(passed.searchsorted(np.linspace(0, 2, RESAMPLED_BINS, endpoint=False)))
+        starts = np.unique(passed.searchsorted(np.linspace(0, 2, _RESAMPLED_BINS, endpoint=False)))
         scores = table.scores[starts]
         sides, squared = (
             np.array([np.add.reduceat(side, starts) for side in own[2:]], np.float64)
@@ -291,7 +294,7 @@ def resampled(
         weights = np.divide(squared, sides, np.ones(sides.shape), where=squared > 0)
         # Rounding matters here too, since the generator takes a shape of exactly 1 another way.
         shapes = np.float32(np.minimum(sides / weights, 1e30))
-        draws = np.random.default_rng(0).standard_gamma(shapes, (RESAMPLES, *sides.shape))
+        draws = np.random.default_rng(0).standard_gamma(shapes, (_RESAMPLES, *sides.shape))
         draws *= np.divide(sides, shapes, np.zeros(sides.shape), where=shapes > 0)
         own, *values = (metric(ScoreTable(scores, scores, *drawn)) for drawn in (sides, *draws))
     # A peak's bias grows as the variance to the power 2/3, and resampling doubles the variance.
@@ -310,7 +313,7 @@ def mean_share_gradient(formula: Formula, classes: ClassCounts, weights: Any) ->
 
 
 def support_gradient(formula: Formula, classes: ClassCounts, supports: Floats) -> ClassCounts:
-    """The same, if the weights are the classes' supports, and so move too."""
+    """As `mean_share_gradient`, if the weights are the classes' supports, and so move too."""
     shares = np.fmax(np.divide(*formula(*classes)), 0)
     gradient = mean_share_gradient(formula, classes, supports)
     gradient[[0, 3]] += (shares - shares @ supports / supports.sum()) / supports.sum()
@@ -318,7 +321,7 @@ def support_gradient(formula: Formula, classes: ClassCounts, supports: Floats) -
 
 
 def agreement_gradient(metric: str, classes: ClassCounts) -> ClassCounts:
-    """The same, of `"mcc"` or `"kappa"`. Both divide the hits beyond chance by a scale."""
+    """How `"mcc"` or `"kappa"` moves with each count. Both are hits beyond chance over a scale."""
     tp, fp, _, fn = classes
     actual, predicted, none = tp + fn, tp + fp, np.zeros_like(tp)
 
@@ -340,7 +343,8 @@ def agreement_gradient(metric: str, classes: ClassCounts) -> ClassCounts:
 
 
 def cell_influences(gradient: ClassCounts, truth: Indices, predicted: Indices) -> Floats:
-    """A row is a true negative of every class but its true and its predicted one."""
+    """The influence of a row in each cell of the matrix, given the metric's gradient."""
+    # A row is a true negative of every class but its true and its predicted one.
     tp, fp, tn, fn = gradient
     own = np.where(truth == predicted, tp[truth], fn[truth] + fp[predicted] - tn[predicted])
     influences: Floats = own + (tn.sum() - tn[truth])

@@ -17,6 +17,7 @@ _ROWS_PER_LOGIT = 5  # A logit is as much work for a thread as this many rows of
 
 
 def pick(scores: NDArray[Any], columns: Indices) -> NDArray[Any]:
+    """Each row's score in its own one of the columns."""
     if scores.flags.c_contiguous:  # A flat index takes half the time.
         return scores.take(np.arange(0, scores.size, scores.shape[1]) + columns)
     return scores[np.arange(len(scores)), columns]
@@ -36,7 +37,8 @@ class ReducedScores(NamedTuple):
     """All that counts need of each row's scores. The arrays have the shape of the labels."""
 
     predicted: Any
-    # This is one score that shows whether the row is invalid, or else reaches outside [0, 1].
+    # One score stands for the row in the checks: an invalid one if there is any, or else one that
+    # lies outside [0, 1], or else the highest.
     telltale: Any
     ahead: Any = None  # These are the `classes_ahead`, if they are known already.
 
@@ -71,7 +73,7 @@ def log_odds(logits: NDArray[np.floating[Any]], predicted: Indices) -> NDArray[n
     A class's value depends only on its gaps to the others in its row: not on their order,
     the batch or the memory layout. So what ties in exact arithmetic also ties here.
     """
-    # They are kept column by column, and turning a stretch round costs least while it is cached.
+    # The result is stored column by column, and transposing costs least while a block is cached.
     odds, step = np.empty(logits.shape, order="F"), max(1, CACHED_LOGITS // logits.shape[1])
 
     def fill(start: int) -> None:

@@ -16,48 +16,54 @@ from streameval._reports.ranking import Decisions
 
 # A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
 MOST_LEGEND_ENTRIES = 16
-CHANCE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+DASHED: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 # A curve keeps a few points in each of this many columns, which are finer than any pixels.
 COLUMNS = 4096
 
 
-class Series(NamedTuple):
-    name: str  # Fit to show. Empty for a report that was given alone.
+class Overlay(NamedTuple):
+    """One of the reports or windows that share a picture."""
+
+    name: str  # This is ready to be shown. It is empty for a report that was given alone.
     value: Any
 
-    def label(self, *details: str) -> str:
-        return ", ".join(filter(None, (self.name, *details)))
+    def label(self, detail: str) -> str:
+        return _listed(self.name, detail)
+
+
+def _listed(*texts: str) -> str:
+    return ", ".join(filter(None, texts))
 
 
 def as_text(name: object) -> str:
-    """matplotlib reads `$` as the start of a formula, and hides a label that starts with `_`."""
+    """Escapes a name: matplotlib reads `$` as a formula, and hides a label that starts with `_`."""
     text = shortened(format_name(name), 60).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
-def named(given: Any, prefix: str = "", by_period: bool = True) -> list[Series]:
-    """Mappings, such as a report of slices, may nest. A paired report gives its two models."""
+def overlays(given: Any, prefix: str = "", by_period: bool = True) -> list[Overlay]:
+    """Flattens any mappings, such as a report of slices. A paired report gives its two models."""
     if isinstance(given, PairedReport):
         given = {"model": given.model, "baseline": given.baseline}
     if isinstance(given, PeriodsReport) and by_period:
         given = given._by_name
     if isinstance(given, PeriodsReport) or not isinstance(given, Mapping):
-        mark = "estimate without labels" * (getattr(given, "estimated", None) is True)
-        return [Series(Series(prefix, given).label(mark), given)]
+        mark = "estimate without labels" if getattr(given, "estimated", None) is True else ""
+        return [Overlay(_listed(prefix, mark), given)]
     return [
-        series
+        overlay
         for name, value in given.items()
-        for series in named(value, Series(prefix, value).label(as_text(name)), by_period)
+        for overlay in overlays(value, _listed(prefix, as_text(name)), by_period)
     ]
 
 
-def rankings(given: Any) -> list[Series]:
-    """A report of several classes gives each against the rest."""
+def rankings(given: Any) -> list[Overlay]:
+    """The overlays, which must have scores. Several classes give one each, against the rest."""
     found = [
         part
-        for name, report in named(given)
-        for part in named(getattr(report, "per_class", report), name)
+        for name, report in overlays(given)
+        for part in overlays(getattr(report, "per_class", report), name)
     ]
     for _, report in found:
         if not isinstance(report, Decisions):
@@ -73,10 +79,6 @@ def axes_for(ax: Axes | None, x_label: str, y_label: str) -> Axes:
         _, ax = pyplot.subplots(layout="constrained")
     ax.set(xlabel=x_label, ylabel=y_label)
     return ax
-
-
-def unit_square(ax: Axes) -> None:
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
 
 
 def add_legend(ax: Axes, place: Any) -> Axes:

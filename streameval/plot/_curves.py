@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from streameval._metrics.counts import ratio
 from streameval._metrics.probabilities import calibration_error
 from streameval._reports.layout import format_share
-from streameval.plot._canvas import CHANCE, add_legend, axes_for, rankings, thinned, unit_square
+from streameval.plot._canvas import DASHED, add_legend, axes_for, rankings, thinned
 
 _OPERATING_POINT: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "markersize": 8}
 
@@ -37,16 +37,17 @@ def roc(report: Any, *, ax: Axes | None = None) -> Axes:
         'Recall'
     """
     drawn, ax = rankings(report), axes_for(ax, "False positive rate", "Recall")
-    for series in drawn:
-        part = series.value
+    for overlay in drawn:
+        part = overlay.value
         fpr, tpr, _ = part.roc_curve()
-        (line,) = ax.plot(*thinned(fpr, tpr), label=series.label(_value("AUC", part, part.roc_auc)))
+        (line,) = ax.plot(
+            *thinned(fpr, tpr), label=overlay.label(_value("AUC", part, part.roc_auc))
+        )
         if hasattr(part, "threshold"):
             ax.plot(part.fpr, part.recall, color=line.get_color(), **_OPERATING_POINT)
         part._forget_table()
-    ax.plot([0, 1], [0, 1], **CHANCE)
-    unit_square(ax)
-    return add_legend(ax, "lower right")
+    ax.plot([0, 1], [0, 1], **DASHED)
+    return _as_unit_square(ax, legend="lower right")
 
 
 def pr(report: Any, *, ax: Axes | None = None) -> Axes:
@@ -75,25 +76,24 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
         'Precision'
     """
     drawn, ax = rankings(report), axes_for(ax, "Recall", "Precision")
-    for series in drawn:
-        part = series.value
+    for overlay in drawn:
+        part = overlay.value
         precision, recall, _ = part.pr_curve()
         recall, precision = thinned(recall, precision)
         (line,) = ax.plot(
             np.append(recall[:1] * 0, recall),
             np.append(precision[:1], precision),
             drawstyle="steps-pre",
-            label=series.label(_value("AP", part, part.average_precision)),
+            label=overlay.label(_value("AP", part, part.average_precision)),
         )
         counts, color = part._scored.counts, line.get_color()
         chance = ratio(counts.positives, counts.total)
-        style: dict[str, Any] = CHANCE | {"color": color, "alpha": 0.6}
+        style: dict[str, Any] = DASHED | {"color": color, "alpha": 0.6}
         ax.plot([0, 1], [chance, chance], **style)
         if hasattr(part, "threshold"):
             ax.plot(part.recall, part.precision, color=color, **_OPERATING_POINT)
         part._forget_table()
-    unit_square(ax)
-    return add_legend(ax, "best")
+    return _as_unit_square(ax, legend="best")
 
 
 def calibration(
@@ -125,16 +125,15 @@ def calibration(
         'Share of positives'
     """
     drawn = rankings(report)
-    curves = [series.value.calibration_curve(bins, strategy) for series in drawn]
+    curves = [overlay.value.calibration_curve(bins, strategy) for overlay in drawn]
     ax = axes_for(ax, "Mean predicted probability", "Share of positives")
-    for series, curve in zip(drawn, curves, strict=True):
-        error = _value("error", series.value, calibration_error(curve))
-        (line,) = ax.plot(curve.predicted, curve.observed, label=series.label(error))
+    for overlay, curve in zip(drawn, curves, strict=True):
+        error = _value("error", overlay.value, calibration_error(curve))
+        (line,) = ax.plot(curve.predicted, curve.observed, label=overlay.label(error))
         areas = 8 + 200 * curve.weight / curve.weight.sum()
         ax.scatter(curve.predicted, curve.observed, areas, color=line.get_color())
-    ax.plot([0, 1], [0, 1], **CHANCE)
-    unit_square(ax)
-    return add_legend(ax, "best")
+    ax.plot([0, 1], [0, 1], **DASHED)
+    return _as_unit_square(ax, legend="best")
 
 
 def gains(report: Any, *, bins: int = 100, ax: Axes | None = None) -> Axes:
@@ -163,13 +162,17 @@ def gains(report: Any, *, bins: int = 100, ax: Axes | None = None) -> Axes:
         'Share of rows flagged'
     """
     drawn = rankings(report)
-    tables = [series.value.gains(bins) for series in drawn]
+    tables = [overlay.value.gains(bins) for overlay in drawn]
     ax = axes_for(ax, "Share of rows flagged", "Recall")
-    for series, table in zip(drawn, tables, strict=True):
-        ax.plot(np.append(0, table.share), np.append(0, table.recall), label=series.name)
-    ax.plot([0, 1], [0, 1], **CHANCE)
-    unit_square(ax)
-    return add_legend(ax, "lower right")
+    for overlay, table in zip(drawn, tables, strict=True):
+        ax.plot(np.append(0, table.share), np.append(0, table.recall), label=overlay.name)
+    ax.plot([0, 1], [0, 1], **DASHED)
+    return _as_unit_square(ax, legend="lower right")
+
+
+def _as_unit_square(ax: Axes, legend: str) -> Axes:
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    return add_legend(ax, legend)
 
 
 def _value(name: str, report: Any, value: float) -> str:

@@ -20,7 +20,7 @@ from streameval._reports.sliced import SlicedReport
 from streameval._reports.table import value_at
 from streameval._wrappers.periods import Periods
 from streameval._wrappers.time_window import TimeWindow
-from streameval.plot._canvas import Series, add_legend, as_text, axes_for, named
+from streameval.plot._canvas import Overlay, add_legend, as_text, axes_for, overlays
 
 
 def history(
@@ -62,10 +62,10 @@ def history(
     """
     listed = None if keys is None else _read_keys(keys)
     lines, zone = [], "UTC"
-    for series in named(window, by_period=False):
-        panes, zone = _panes(series.value)
+    for overlay in overlays(window, by_period=False):
+        panes, zone = _panes(overlay.value)
         starts = np.array([round(start * 1e6) for start, _ in panes], "M8[us]")
-        for name, reports in _sliced(series, [report for _, report in panes], listed):
+        for name, reports in _sliced(overlay, [report for _, report in panes], listed):
             points = [_point(report, metric, confidence, frequency_weights) for report in reports]
             lines.append((name, starts, np.reshape(points, (-1, 3)).T))
     ax = axes_for(ax, f"Time ({zone})", as_text(metric))
@@ -73,9 +73,7 @@ def history(
         (line,) = ax.plot(starts, values, marker=".", label=name)
         ax.fill_between(starts, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         # Empty panes at either end must show as a gap.
-        ax.update_datalim(
-            [(x, 0) for x in dates.date2num(starts[:: max(1, len(starts) - 1)])], updatey=False
-        )
+        ax.update_datalim([(x, 0) for x in dates.date2num(starts)], updatey=False)
     ax.autoscale_view()
     locator = dates.AutoDateLocator(tz := zone_named(zone))
     ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, tz))
@@ -90,7 +88,7 @@ def _read_keys(keys: Iterable[Any]) -> Sequence[Any]:
 
 
 def _panes(given: Any) -> tuple[Sequence[Any], str]:
-    """Each one's start and report, and their zone. A period with no rows breaks the line."""
+    """Each pane's start and report, and their time zone. An empty pane marks each gap."""
     if isinstance(given, TimeWindow):
         return given.history(), given._codec.arguments["timezone"] or "UTC"
     if isinstance(given := given.compute() if isinstance(given, Periods) else given, PeriodsReport):
@@ -105,13 +103,14 @@ def _panes(given: Any) -> tuple[Sequence[Any], str]:
     return given, "UTC"
 
 
-def _sliced(series: Series, reports: list[Any], keys: Sequence[Label] | None) -> list[Series]:
+def _sliced(overlay: Overlay, reports: list[Any], keys: Sequence[Label] | None) -> list[Overlay]:
+    """The panes' reports of each listed slice, or with no keys those of all rows."""
     is_sliced = all(isinstance(report, SlicedReport) for report in reports)
     if keys is None:
-        return [Series(series.name, [r.overall for r in reports] if is_sliced else reports)]
+        return [Overlay(overlay.name, [r.overall for r in reports] if is_sliced else reports)]
     if not is_sliced:
         raise TypeError("keys was given, but the window has no slices. Leave it out.")
-    return [Series(series.label(as_text(key)), [r.get(key) for r in reports]) for key in keys]
+    return [Overlay(overlay.label(as_text(key)), [r.get(key) for r in reports]) for key in keys]
 
 
 def _point(report: Any, metric: str, confidence: float, frequency_weights: bool) -> list[float]:
@@ -122,9 +121,8 @@ def _point(report: Any, metric: str, confidence: float, frequency_weights: bool)
     value = value_at(report, key)
     try:
         if isinstance(report, PairedReport) and key == f"difference/{metric}":
-            return list(
-                report.difference(metric, confidence, frequency_weights=frequency_weights)[:3]
-            )
+            difference = report.difference(metric, confidence, frequency_weights=frequency_weights)
+            return list(difference[:3])
         return [value, *report.interval(key, confidence, frequency_weights=frequency_weights)]
     except NoInterval:
         return [value, math.nan, math.nan]

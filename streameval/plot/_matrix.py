@@ -13,7 +13,7 @@ from streameval._inputs.column import shown
 from streameval._reports.binary import BinaryReport
 from streameval._reports.layout import format_mass
 from streameval._reports.matrix import MatrixReport
-from streameval.plot._canvas import as_text, axes_for, named
+from streameval.plot._canvas import as_text, axes_for, overlays
 
 MOST_NUMBERED_COLUMNS = 16
 MOST_NAMED_CLASSES = 40
@@ -45,7 +45,7 @@ def confusion_matrix(report: Any, *, ax: Axes | None = None) -> Axes:
         >>> confusion_matrix(metrics.compute()).get_ylabel()
         'Truth'
     """
-    drawn = named(report)
+    drawn = overlays(report)
     classes = list(dict.fromkeys(name for _, part in drawn for name in _classes(part)))
     size, count = len(classes), len(drawn)
     if size * size * count > MOST_CELLS:
