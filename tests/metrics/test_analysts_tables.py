@@ -12,7 +12,6 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import streameval as se
-from tests.processes import run_python
 from tests.streams import binary_rows, feed, report_of
 
 INFINITY = math.inf
@@ -184,11 +183,6 @@ def test_data_frames(need):
     paired = se.Paired(se.BinaryMetrics()).evaluate([1] * 4, [0.9] * 4, baseline=[0.1] * 4)
     assert paired.to_frame().loc["recall"].tolist() == [1, 0, *paired.difference("recall")]
     assert se.ConfusionMatrix().compute().to_frame().empty
-
-
-def test_pandas_is_not_imported_before():
-    program = "import sys, streameval as se; se.BinaryMetrics().compute().to_dict()"
-    assert run_python("-c", f"{program}; print('pandas' in sys.modules)") == "False\n"
 
 
 @pytest.mark.parametrize("scale", [["low", "mid", "unused", "high"], [1, 2, 3, 4]])

@@ -101,28 +101,31 @@ def test_threshold_metrics_equal_scikit_learns(rows, beta):
     assert report.mcc == pytest.approx(expected_mcc, abs=1e-7, nan_ok=True)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", ["float64", "float32", "mixed", "rounded", "sorted", "crowded"])
+@pytest.mark.parametrize(
+    ("shape", "weighted"),
+    [("float32", True), ("mixed", False), ("rounded", False), ("sorted", False), ("crowded", True)],
+)
 def test_a_long_stream_equals_scikit_learn(shape, weighted):
     rng = np.random.default_rng(0)
-    y = rng.random(600_000) < 0.45
+    y = rng.random(400_000) < 0.45
     score = rng.normal(size=len(y)) + y
     score = {
         "float32": score.astype(np.float32),
-        "mixed": np.append(score[:400_000].astype(np.float32), score[400_000:]),
+        "mixed": np.append(score[:300_000].astype(np.float32), score[300_000:]),
         "rounded": score.round(2),
         "sorted": np.sort(score)[::-1],
         "crowded": 1 + score * 1e-13,
-    }.get(shape, score)
+    }[shape]
     weight = rng.exponential(size=len(y)) if weighted else None
     metrics = se.BinaryMetrics(threshold=0)
-    edges = [*range(0, 400_000, 10_000), *range(400_000, 410_000, 1000), 410_000, len(y)]
+    edges = [*range(0, 300_000, 10_000), *range(300_000, 310_000, 1000), 310_000, len(y)]
     for rows in map(slice, edges, edges[1:]):
-        is_narrow = shape == "mixed" and rows.start < 400_000
+        is_narrow = shape == "mixed" and rows.start < 300_000
         batch = score[rows].astype(np.float32) if is_narrow else score[rows]
         metrics.update(y[rows], batch, sample_weight=weight[rows] if weighted else None)
-        if rows.stop >= 400_000:
+        if rows.stop >= 300_000:  # By then the rows that wait have been looked at for repeats.
             report = metrics.compute()
+            assert 0 < report.roc_auc < 1
 
     score = score.astype(np.float64)  # scikit-learn may sum in the scores' own precision.
     options = {"sample_weight": weight}

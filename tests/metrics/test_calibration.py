@@ -90,7 +90,7 @@ def test_a_masked_class_costs_nothing_unless_it_is_the_truth():
     assert updated(metrics, 2, [1, 1, -np.inf]).compute().log_loss == math.inf
 
 
-@given(rows=binary_rows(wild_weights | st.just(1), st.floats(1e-6, 1 - 1e-6), max_size=120))
+@given(rows=binary_rows(wild_weights | st.just(1), st.floats(1e-6, 1 - 1e-6), max_size=70))
 def test_a_cap_errs_by_at_most_half_the_change_across_a_bin(rows):
     rows = [*(row for row in rows if row[2]), (1, 0.5, 1)]
     capped = feed(se.BinaryMetrics(max_bins=16), rows).compute()

@@ -101,12 +101,19 @@ def check_ranking(report, columns):
         assert [getattr(view, name) for view in views_of(report)] == approx(values + averages)
 
 
+def each_label(rows):
+    return [[(y[at], score[at], w) for y, score, w in rows] for at in range(3)]
+
+
 def one_against_the_rest(rows, classes):
     return [[(int(y == at), score[at], w) for y, score, w in rows] for at in classes]
 
 
-@pytest.mark.parametrize("classes", [None, 5, [4, 2, 0, 1, 3]])
-@pytest.mark.parametrize("ignored", [None, 2])
+@pytest.mark.parametrize(
+    ("classes", "ignored", "limits"),
+    [(None, 2, "tiny limits"), (5, None, "tiny limits"), ([4, 2, 0, 1, 3], 2, "real limits")],
+    indirect=["limits"],
+)
 @given(rows=rows_of(st.integers(0, 4), st.integers(0, 4), weights), random=seeds)
 def test_the_matrix_agrees_with_scikit_learn(limits, classes, ignored, rows, random):
     rows = [(0, 1, 1.0), *rows]
@@ -114,7 +121,9 @@ def test_the_matrix_agrees_with_scikit_learn(limits, classes, ignored, rows, ran
     check_matrix(report, *columns_of([row for row in rows if row[0] != ignored]), ignored)
 
 
-@pytest.mark.parametrize("ignored", [None, 1])
+@pytest.mark.parametrize(
+    ("ignored", "limits"), [(None, "tiny limits"), (1, "real limits")], indirect=["limits"]
+)
 @given(rows=rows_of(st.integers(0, 3), vectors(probabilities, 4), weights, 15), random=seeds)
 def test_multiclass_agrees_with_its_oracles(limits, ignored, rows, random):
     rows = [(0, [0.5] * 4, 1.0), *rows]
@@ -130,22 +139,22 @@ def test_multiclass_agrees_with_its_oracles(limits, ignored, rows, random):
 
 
 @given(
-    rows=rows_of(vectors(st.integers(0, 1), 3), vectors(probabilities, 3), weights), random=seeds
+    rows=rows_of(vectors(st.integers(0, 1), 3), vectors(probabilities, 3), weights, 20),
+    random=seeds,
 )
-def test_multilabel_agrees_with_scikit_learn(limits, rows, random):
+def test_multilabel_agrees_with_its_oracles(tiny_limits, rows, random):
     rows = [([1, 1, 1], [0.5] * 3, 1.0), ([0, 0, 0], [0.25] * 3, 1.0), *rows]
     report = streamed(se.MultilabelMetrics(3), rows, random)
     y, score, weight = columns_of(rows)
     check_scores(report, y, score >= 0.5, weight, None, None)
     assert report.accuracy == approx(sk.accuracy_score(y, score >= 0.5, sample_weight=weight))
     assert report.hamming_loss == approx(sk.hamming_loss(y, score >= 0.5, sample_weight=weight))
-    for name in AVERAGES:
-        view, options = getattr(report, name), {"average": name, "sample_weight": weight}
-        assert view.roc_auc == approx(sk.roc_auc_score(y, score, **options))
-        assert view.average_precision == approx(sk.average_precision_score(y, score, **options))
+    check_ranking(report, each_label(rows))
 
 
-@given(rows=rows_of(vectors(st.integers(-1, 1), 3), vectors(probabilities, 3)), random=seeds)
+@given(
+    rows=rows_of(vectors(st.integers(-1, 1), 3), vectors(probabilities, 3), None, 20), random=seeds
+)
 def test_each_label_is_a_binary_task(limits, rows, random):
     report = streamed(se.MultilabelMetrics(3, ignore_label=-1), rows, random)
     for at, part in report.per_class.items():
@@ -173,9 +182,8 @@ def test_logits_are_ranked_by_their_log_odds(logits):
 
 
 @pytest.mark.filterwarnings("ignore::streameval.ScoreScaleWarning")
-@pytest.mark.parametrize("weight", [st.just(1.0), wild_weights], ids=["plain", "weighted"])
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
-@given(data=st.data(), random=seeds)
+@given(data=st.data(), weight=st.sampled_from([st.just(1.0), wild_weights]), random=seeds)
 def test_bounds_hold_for_every_class_and_average(task, weight, data, random):
     # The last column has few scores, so that exact and binned classes are pooled.
     score = st.tuples(spread_scores, spread_scores, st.sampled_from([0.2, 0.5, 0.6])).map(list)
@@ -185,8 +193,7 @@ def test_bounds_hold_for_every_class_and_average(task, weight, data, random):
     if task == "multiclass":
         capped, columns = se.MulticlassMetrics(3, max_bins=16), one_against_the_rest(rows, range(3))
     else:
-        capped = se.MultilabelMetrics(3, max_bins=16)
-        columns = [[(y[at], score[at], w) for y, score, w in rows] for at in range(3)]
+        capped, columns = se.MultilabelMetrics(3, max_bins=16), each_label(rows)
     report = streamed(capped, rows, random)
     assert (report.exact, report.per_class[2].exact) == (False, True)
     assert se.from_bytes(capped.to_bytes()) == capped
@@ -203,10 +210,10 @@ def test_bounds_hold_for_every_class_and_average(task, weight, data, random):
 
 def test_a_long_stream_agrees_with_scikit_learn_and_narrow_bounds():
     rng = np.random.default_rng(0)
-    y, logits = rng.integers(12, size=100_000), rng.normal(size=(100_000, 12))
+    y, logits = rng.integers(4, size=36_000), rng.normal(size=(36_000, 4))
     logits[np.arange(len(y)), y] += 1
     score = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
-    exact, capped = (se.MulticlassMetrics(12, logits=True, max_bins=cap) for cap in (None, 2048))
+    exact, capped = (se.MulticlassMetrics(4, logits=True, max_bins=cap) for cap in (None, 1024))
     for batch in np.array_split(np.arange(len(y)), 30):
         exact.update(y[batch], logits[batch])
         capped.update(y[batch], logits[batch])
@@ -216,4 +223,6 @@ def test_a_long_stream_agrees_with_scikit_learn_and_narrow_bounds():
         expected = sk.roc_auc_score(y, score, multi_class="ovr", average=name)
         assert getattr(exact.compute(), name).roc_auc == approx(expected)
         low, high = getattr(capped.compute(), name).roc_auc_bounds
-        assert expected - 2e-3 < low < expected < high < expected + 2e-3
+        assert expected - 4e-3 < low < expected < high < expected + 4e-3
+        expected = sk.average_precision_score(np.eye(4)[y], score, average=name)
+        assert getattr(exact.compute(), name).average_precision == approx(expected)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval._metrics.within_rows import log_odds
 from tests.streams import updated
 
 
@@ -70,8 +71,9 @@ def test_more_classes_than_a_byte_holds():
     assert report.macro.roc_auc == report.macro.average_precision == report.accuracy == 1
 
 
-@pytest.mark.parametrize(("rows", "classes"), [(1000, 3), (1000, 37), (3, 9000)])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("rows", "classes", "dtype"), [(1000, 3, np.float64), (300, 37, np.float32)]
+)
 def test_logits_give_one_state_in_any_batches_and_layout(rows, classes, dtype):
     rng = np.random.default_rng(0)
     y, logits = rng.integers(classes, size=rows), rng.normal(0, 5, (rows, classes)).astype(dtype)
@@ -81,6 +83,15 @@ def test_logits_give_one_state_in_any_batches_and_layout(rows, classes, dtype):
     for event in zip(y, np.asfortranarray(logits), strict=True):
         single.update(*event)
     assert whole == fortran == single
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_log_odds_round_alike_with_more_classes_than_numpy_buffers(dtype):
+    logits = np.random.default_rng(0).normal(0, 5, (3, 9000)).astype(dtype)
+    best, fortran = logits.argmax(1), np.asfortranarray(logits)
+    by_row = [log_odds(fortran[at : at + 1], best[at : at + 1]) for at in range(3)]
+    for other in (log_odds(fortran, best), np.concatenate(by_row)):
+        np.testing.assert_array_equal(other, log_odds(logits, best))
 
 
 @pytest.mark.parametrize("scale", [1, 100, 1e300])

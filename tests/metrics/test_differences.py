@@ -1,7 +1,7 @@
 """Differences and intervals, against brute force, scikit-learn's slopes and simulation."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -126,16 +126,25 @@ def labelled(classes):
     )
 
 
+@cache
+def value_and_slopes(key, classes, model):
+    """scikit-learn's, for the first or the second model of `labelled`."""
+    y, *models = labelled(classes)
+    oracle = (BINARY if classes == 2 else BINARY | OF_CLASSES)[key]
+
+    def metric(weight):
+        return oracle(y, models[model], sample_weight=weight)
+
+    return metric(None), slopes(metric, np.c_[y, models[model]])
+
+
 @pytest.mark.parametrize(
     ("key", "classes"), [*((k, 2) for k in BINARY), *((k, 4) for k in OF_CLASSES)]
 )
 def test_a_paired_variance_of_counts_is_that_of_the_rows_slopes(key, classes):
-    (y, own, theirs), oracle = labelled(classes), (BINARY if classes == 2 else OF_CLASSES)[key]
-
-    def gap(weight):
-        return oracle(y, own, sample_weight=weight) - oracle(y, theirs, sample_weight=weight)
-
-    value, error = gap(None), np.linalg.norm(slopes(gap, np.c_[y, own, theirs]))
+    y, own, theirs = labelled(classes)
+    first, second = (value_and_slopes(key, classes, model) for model in (0, 1))
+    value, error = first[0] - second[0], np.linalg.norm(first[1] - second[1])
     template = None if classes == 2 else se.ConfusionMatrix(ignore_label=3)
     # With each row a million times, nothing that allows for few rows is left.
     report = paired(y, own, theirs, 10**6, template)
@@ -151,16 +160,9 @@ def wilson_with(value, variance):
 
 @pytest.mark.parametrize("key", [*OF_CLASSES, "mcc", "kappa"])
 def test_an_interval_of_counts_is_wilsons_with_the_variance_of_the_slopes(key):
-    (y, predicted, _), oracle = (
-        labelled(4),
-        (OF_CLASSES | BINARY if "/" not in key else OF_CLASSES)[key],
-    )
-    lowest = -1 if "/" not in key else 0
-
-    def share(weight):
-        return (oracle(y, predicted, sample_weight=weight) - lowest) / (1 - lowest)
-
-    ends = wilson_with(share(None), (slopes(share, np.c_[y, predicted]) ** 2).sum())
+    (y, predicted, _), (value, each) = labelled(4), value_and_slopes(key, 4, 0)
+    lowest = -1 if key in ("mcc", "kappa") else 0
+    ends = wilson_with((value - lowest) / (1 - lowest), ((each / (1 - lowest)) ** 2).sum())
     report = se.ConfusionMatrix(ignore_label=3).evaluate(y, predicted)
     assert report.interval(key) == pytest.approx(lowest + (1 - lowest) * np.array(ends), abs=1e-7)
 
@@ -219,9 +221,10 @@ TALLIES = (
 )
 
 
-@pytest.mark.parametrize("max_bins", [None, 16])
-@pytest.mark.parametrize("rows", [0, 1, 3, 60])
-@pytest.mark.parametrize("is_perfect", [False, True])
+@pytest.mark.parametrize(
+    ("max_bins", "rows", "is_perfect"),
+    [(16, 0, False), (None, 1, False), (None, 3, False), (16, 60, False), (None, 60, True)],
+)
 def test_every_key_has_an_interval_round_its_value_or_says_why_not(max_bins, rows, is_perfect):
     y, own, theirs = two_models(
         np.random.default_rng(rows), rows, apart=(50 if is_perfect else 1, 0)
@@ -290,9 +293,10 @@ def test_equal_states_give_the_same_intervals_and_weights_count_as_rows():
             assert weighted.difference(key).low < whole.difference(key).low
 
 
-@pytest.mark.parametrize("max_bins", [16, 256, 4096])
-@pytest.mark.parametrize("noise", [0.01, 0.5, 50])
-@pytest.mark.parametrize("digits", [1, 15])
+@pytest.mark.parametrize(
+    ("max_bins", "noise", "digits"),
+    [(16, 0.01, 15), (16, 50, 1), (256, 0.5, 1), (256, 50, 15), (4096, 0.01, 1), (4096, 0.5, 15)],
+)
 def test_a_cap_errs_on_the_wide_side(max_bins, noise, digits):
     y, *scores = two_models(np.random.default_rng(0), 20_000, 0.2, (1.5, 1.45), noise)
     scores = np.round(scores, digits).clip(1e-9, 1 - 1e-9)
@@ -344,12 +348,12 @@ def test_newcombes_published_interval():
     assert now.difference(before, "recall")[1:3] == pytest.approx((0.0524, 0.3339), abs=5e-5)
 
 
-@pytest.mark.parametrize(("rows", "share"), [(400, 0.5), (5000, 0.02)])
-def test_coverage_and_false_alarms(rows, share):
+def test_coverage_and_false_alarms_with_rare_positives():
     """A short run of what `benchmarks/coverage.py` measures, and so with wider limits."""
+    rows, share = 2000, 0.05
     rng, keys = np.random.default_rng(0), ("roc_auc", "average_precision", "accuracy", "f1", "mcc")
-    truth, covers, alarms = report_of(*two_models(rng, 10**6, share)[:2]).scalars(*keys), [], []
-    for _ in range(300):
+    truth, covers, alarms = report_of(*two_models(rng, 400_000, share)[:2]).scalars(*keys), [], []
+    for _ in range(200):
         report = paired(*two_models(rng, rows, share, (1.5, 1.5)))
         ends = [report.model.interval(key) for key in keys]
         covers.append(

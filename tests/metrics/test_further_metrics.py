@@ -90,7 +90,7 @@ def test_such_keys_go_into_gaps_gates_and_differences():
     se.review(sliced).require(f"slice/*/fbeta/2>{min(halves) - 1e-9}", "calibration_error<0.2")
     capped = updated(se.BinaryMetrics(max_bins=16), y, p)
     (value,) = capped.compute().scalars(WITH_ARGUMENT[0]).values()
-    with pytest.raises(Exception, match="only known to be"):
+    with pytest.raises(AssertionError, match="only known to be"):
         se.review(capped).require(f"{WITH_ARGUMENT[0]}>{value - 1e-9}")
     paired = se.Paired(se.BinaryMetrics()).evaluate(y, p, baseline=p[::-1])
     assert paired.difference("fbeta/1") == pytest.approx(paired.difference("f1"))

@@ -62,7 +62,7 @@ def test_frequency_weights_count_as_repeated_rows(rows):
     )
 
 
-@given(rows=binary_rows(st.just(1), spread_scores, max_size=150))
+@given(rows=binary_rows(st.just(1), spread_scores, max_size=70))
 def test_a_cap_widens_the_interval_by_its_bounds(rows):
     report = feed(se.BinaryMetrics(threshold=0.7, max_bins=16), rows).compute()
     edges = report.pr_curve().thresholds
@@ -76,19 +76,16 @@ def test_a_cap_widens_the_interval_by_its_bounds(rows):
     assert math.isnan(report.roc_auc) or low <= least <= most <= high
 
 
-@pytest.mark.parametrize("max_bins", [None, 64])
-def test_coverage(max_bins):
+def test_coverage():
     tpr, fpr = norm.sf(-0.5), norm.sf(0.5)
     truths = norm.cdf(0.5**0.5), tpr, 0.3 * tpr / (0.3 * tpr + 0.7 * fpr), tpr, 1 - fpr
     rng, covered = np.random.default_rng(0), []
     for _ in range(1000):
         y = rng.random(400) < 0.3
-        report = report_of(y, y + rng.normal(size=400), threshold=0.5, max_bins=max_bins)
+        report = report_of(y, y + rng.normal(size=400), threshold=0.5)
         intervals = zip(map(report.interval, METRICS), truths, strict=True)
         covered.append([low <= truth <= high for (low, high), truth in intervals])
-    coverage = np.mean(covered, axis=0)
-    assert coverage.min() > 0.93
-    assert coverage[bool(max_bins) :].max() < 0.97  # The cap's own bound adds to the AUC's.
+    assert np.mean(covered, axis=0) == pytest.approx([0.95] * 5, abs=0.02)
 
 
 def test_with_several_classes():

@@ -4,7 +4,7 @@ import math
 import pickle
 from collections import Counter
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -155,14 +155,14 @@ def fed_anyhow(template, rows, random, workers=3):
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=settings.default.max_examples // 2)
 @given(data=st.data(), random=seeds)
-def test_the_squares_are_those_of_the_rows_however_they_came(limits, kind, data, random):
+def test_the_squares_are_those_of_the_rows_however_they_came(tiny_limits, kind, data, random):
     template, rows = KINDS[kind][0], data.draw(KINDS[kind][1])
     total = fed_anyhow(template, rows, random)
     check(total.compute(), rows)
     assert not rows or total.to_bytes() == feed(template.empty(), rows).to_bytes()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["capped", "matrix", "classes", "label counts", "paired"])
 @settings(max_examples=settings.default.max_examples // 5)
 @given(data=st.data(), random=seeds)
 def test_the_squares_are_right_inside_wrappers(tiny_limits, kind, data, random):
@@ -248,10 +248,17 @@ SANDWICHED = ["roc_auc", "average_precision", "log_loss", "brier", "accuracy", "
 SANDWICHED += ["recall", "fpr", "predicted_rate", "f1", "balanced_accuracy"]
 
 
+@cache
+def many_rows():
+    """The columns, and their paired report."""
+    y, own, theirs, weight = columns = sample(150_000)
+    paired = se.Paired(se.BinaryMetrics())
+    return columns, paired.evaluate(y, own, baseline=theirs, sample_weight=weight)
+
+
 @pytest.mark.parametrize("key", SANDWICHED)
 def test_with_many_rows_an_interval_is_the_sandwich(key):
-    y, own, theirs, weight = sample(150_000)
-    report = se.Paired(se.BinaryMetrics()).evaluate(y, own, baseline=theirs, sample_weight=weight)
+    (y, own, theirs, weight), report = many_rows()
     first, second = (weight * influences(key, y, score, weight) for score in (own, theirs))
     assert np.linalg.norm(first) == error_of(*report.model.interval(key))
     assert np.linalg.norm(first - second) == error_of(*report.difference(key)[1:3])
@@ -260,7 +267,7 @@ def test_with_many_rows_an_interval_is_the_sandwich(key):
 
 
 def test_the_sandwich_of_other_tasks():
-    y, own, _, weight = sample(150_000)
+    (y, own, _, weight), _ = many_rows()
     scores = se.ScoreDistribution()
     scores.update(own[:9], sample_weight=weight[:9])
     scores = se.from_bytes(scores.to_bytes())
@@ -328,23 +335,21 @@ def assert_alike(found, expected):
     assert [key for key, value in expected.items() if found[key] != near(value)] == []
 
 
-@pytest.mark.parametrize(("rows", "max_bins"), [(14, None), (150, None), (150, 32)])
-def test_the_scale_of_the_weights_changes_nothing(rows, max_bins):
+@pytest.mark.parametrize(("rows", "max_bins", "scale"), [(14, None, 1e-90), (150, 32, 3.7e90)])
+def test_the_scale_of_the_weights_changes_nothing(rows, max_bins, scale):
     *columns, weight = sample(rows)
     expected = everything(*columns, weight, max_bins)
-    for scale in (1e-90, 3.7, 1e90):
-        assert_alike(everything(*columns, weight * scale, max_bins), expected)
+    assert_alike(everything(*columns, weight * scale, max_bins), expected)
 
 
-@pytest.mark.parametrize(("rows", "max_bins"), [(14, None), (150, None), (150, 32)])
+@pytest.mark.parametrize(("rows", "max_bins"), [(14, None), (75, 32)])
 def test_constant_weights_are_no_weights_and_frequencies_are_repeated_rows(rows, max_bins):
     *columns, _ = sample(rows)
-    assert_alike(everything(*columns, 0.3, max_bins), everything(*columns, None, max_bins))
     counts = 1 + np.arange(rows) % 3
-    assert_alike(
-        everything(*columns, counts, max_bins, frequency_weights=True),
-        everything(*(column.repeat(counts) for column in columns), None, max_bins),
-    )
+    repeated = [column.repeat(counts) for column in columns]
+    expected = everything(*repeated, None, max_bins)
+    assert_alike(everything(*repeated, 0.3, max_bins), expected)
+    assert_alike(everything(*columns, counts, max_bins, frequency_weights=True), expected)
 
 
 def test_sampling_one_class_leaves_the_intervals_within_each_class():

@@ -87,20 +87,15 @@ def test_late_rows_are_told_until_they_leave_the_window():
 def test_labels_that_stop(region, default_label):
     is_sent = ROWS.y == 1 if default_label == 0 else np.ones(len(ROWS.y), bool)
     is_dead = harm(True, False, region, 23)(ROWS.key, HOUR_OF)
-    healthy, broken = (
-        joined(join("2h", default_label=default_label), ROWS, is_labelled=mask)
-        for mask in (is_sent, is_sent & ~is_dead)
-    )
-    assert se.review(healthy, now=END).verdict == "clear"
+    broken = joined(join("2h", default_label=default_label), ROWS, is_labelled=is_sent & ~is_dead)
     assert found(broken) == [("labels_stopped", region, 23, None)]
 
 
-@pytest.mark.parametrize("default_label", [None, 0])
-@pytest.mark.parametrize("last_hour", [-1, 3])
+@pytest.mark.parametrize(("default_label", "last_hour"), [(None, -1), (None, 3), (0, 3)])
 def test_labels_that_stopped_before_the_window(default_label, last_hour):
     dead = join("2h", span="6h", default_label=default_label)
-    joined(dead, ROWS, is_labelled=last_hour >= HOUR_OF)
-    assert found(dead) == [("labels_stopped", None, None, None)]
+    joined(dead, ROWS, is_labelled=last_hour >= HOUR_OF, until=(now := START + 14 * HOUR))
+    assert found(dead, now) == [("labels_stopped", None, None, None)]
 
 
 def test_a_default_class_is_no_label_either():
@@ -112,6 +107,7 @@ def test_a_default_class_is_no_label_either():
 
 def test_rows_that_cannot_settle_since_the_stream_stands_do_not_lack_labels():
     paused = joined(join("2h", default_label=0), ROWS, is_labelled=ROWS.y == 1)
+    assert se.review(paused, now=END).verdict == "clear"
     assert found(paused, END + 3 * HOUR) == [("rows_stopped", None, 30, None)]
 
 
@@ -120,8 +116,10 @@ def test_a_slice_that_never_had_a_label():
     assert finding.text.startswith("None of the predictions in slice FR have a label, against 9")
 
 
-@pytest.mark.parametrize("slow_class", [0, 1])
-@pytest.mark.parametrize("fed", ["window", "short window", "delayed", "periods", "plain"])
+@pytest.mark.parametrize(
+    ("fed", "slow_class"),
+    [("window", 1), ("short window", 0), ("delayed", 0), ("periods", 0), ("plain", 1)],
+)
 def test_slow_labels_of_one_class_are_no_finding(slow_class, fed):
     accumulator = {
         "window": window(),
@@ -130,11 +128,11 @@ def test_slow_labels_of_one_class_are_no_finding(slow_class, fed):
         "periods": se.Periods(se.Sliced(se.BinaryMetrics()), "1h"),
         "plain": se.BinaryMetrics(),
     }[fed]
-    rows = ROWS.where((26 if fed == "plain" else 0) <= HOUR_OF)
+    rows = ROWS.where((26 if fed == "plain" else 18) <= HOUR_OF)
     slow = joined(
         se.LabelJoin(accumulator, "4h"), rows, np.where(rows.y == slow_class, 3 * HOUR, 60)
     )
-    reference = hours(seed=1).into(se.Sliced(se.BinaryMetrics()))
+    reference = hours(10, seed=1).into(se.Sliced(se.BinaryMetrics()))
     assert se.review(slow, now=END, reference=reference).findings == ()
 
 

@@ -1,5 +1,7 @@
 """What the review finds in the metrics, with the slice and the start, and how it says so."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -197,12 +199,18 @@ REFERENCES = {
 }
 
 
+@cache
+def good_and_bad_weeks():
+    """Without a reference, nothing shows that the second is bad."""
+    good, bad = (binary(7, apart=apart).into(daily()) for apart in (2, 1))
+    assert se.review(bad).verdict == "clear"
+    return good, bad
+
+
 @pytest.mark.parametrize("form", REFERENCES)
 def test_a_window_that_is_all_equally_bad_is_worse_than_its_reference(form):
-    reference = REFERENCES[form](binary(7, seed=1))
-    assert se.review(binary(7).into(daily()), reference=reference).verdict == "clear"
-    bad = binary(7, apart=1).into(daily())
-    assert se.review(bad).verdict == "clear"
+    reference, (good, bad) = REFERENCES[form](binary(7, seed=1)), good_and_bad_weeks()
+    assert se.review(good, reference=reference).verdict == "clear"
     ((kind, *place),) = told(review := se.review(bad, reference=reference))
     assert (kind in ("below_reference", "below_estimate"), place) == (True, [None, 0, None])
     assert "since 2026-03-02 or before" in texts(review)

@@ -1,6 +1,7 @@
 """The review as an object, and its verdict on every kind of accumulator."""
 
 import json
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -36,8 +37,14 @@ def as_json(review):
     return json.loads(json.dumps(review.to_dict(), allow_nan=False))
 
 
-@pytest.mark.parametrize("wrapper", WRAPPERS)
-@pytest.mark.parametrize("task", TASKS)
+# Each task comes once without times and once with them.
+@pytest.mark.parametrize(
+    ("task", "wrapper"),
+    [
+        *zip(TASKS, cycle(["sliced", "plain", "rolling"])),
+        *zip(TASKS, cycle(["window", "periods"])),
+    ],
+)
 def test_only_enough_healthy_rows_are_clear(task, wrapper):
     template, rows = TASKS[task]
     accumulator, verdicts = WRAPPERS[wrapper](template), []
@@ -129,6 +136,7 @@ import sys, streameval as se
 periods = se.Periods(se.Sliced(se.BinaryMetrics()), "1d")
 periods.update([0, 1] * 50, [0.2, 0.8] * 50, key="FR", time=range(0, 1_000_000, 10_000))
 se.review(periods, reference=periods)._repr_html_()
+periods.compute().to_dict()
 print(sys.modules.keys() & {"click", "duckdb", "matplotlib", "pandas", "pyarrow", "rich", "scipy"})
 """
     assert run_python("-c", code).strip() == "set()"
