@@ -13,6 +13,8 @@ from scipy.stats import binomtest, norm, t, ttest_rel
 from sklearn import metrics as sk
 
 import streameval as se
+from streameval._metrics.variances import ClassSpread, average_precision_bias, floored
+from streameval._state.table import ScoreTable
 from tests.streams import report_of, spread_scores, updated
 
 Z = norm.ppf(0.975)
@@ -336,6 +338,19 @@ def test_the_difference_of_other_rows():
     assert now.difference(report_of(1, 0.9, 2), "f1") == near(
         now.difference(report_of(1, 0.9), "f1")
     )
+
+
+def test_a_few_rows_that_agree_vary_as_much_as_the_other_classs_rows():
+    few, many = ClassSpread(mean_square=0, rows=5), ClassSpread(mean_square=0.04, rows=1000)
+    raised, unchanged = floored([few, many])
+    assert (raised.variance * 5, unchanged) == (near(many.variance * 1000), many)
+
+
+def test_the_bias_of_average_precision_is_what_half_a_negative_on_top_would_cost():
+    y, score = np.array([0, 1, 0, 1, 1]), np.arange(5.0)
+    table, plain = ScoreTable(score, score, y, 1 - y), sk.average_precision_score(y, score)
+    lower = sk.average_precision_score([*y, 0], [*score, 9], sample_weight=[1] * 5 + [0.5])
+    assert average_precision_bias(table, table, plain) == near(plain - lower)
 
 
 def test_a_precision_of_1_on_one_row_proves_nothing():

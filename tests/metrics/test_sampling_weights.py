@@ -266,6 +266,26 @@ def test_with_many_rows_an_interval_is_the_sandwich(key):
     assert np.linalg.norm([first, second]) == error_of(*apart[1:3])
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_each_end_of_an_aucs_interval_is_z_of_its_own_standard_errors_away(seed):
+    y, score, _, weight = sample(80, seed)
+    score += np.arange(80) * 1e-6  # Without ties, each row's own weight is known.
+    report, moves = report_of(y, score, weight), influences("roc_auc", y, score, weight)
+    auc, squares = report.roc_auc, (weight * moves) ** 2
+    rows = np.array([weight[side].sum() ** 2 / (weight[side] ** 2).sum() for side in (y, ~y)])
+    delong = np.array([squares[y].sum(), squares[~y].sum()]) @ (rows / (rows - 1))
+    skew = squares @ (moves * (weight - weight.min()))
+
+    def newcombe(at):
+        others = (rows.mean() - 1) * ((1 - at) / (2 - at) + at / (1 + at))
+        return at * (1 - at) * (1 + others) / rows.prod()
+
+    scale = np.average([1.2, delong / newcombe(auc)], weights=[20, rows.min() - 1])
+    for end in report.interval("roc_auc"):
+        variance = scale * newcombe(end) + max(1.5 * skew / delong * (end - auc), 0)
+        assert abs(end - auc) == near(Z * math.sqrt(variance))
+
+
 def test_the_sandwich_of_other_tasks():
     (y, own, _, weight), _ = many_rows()
     scores = se.ScoreDistribution()

@@ -82,6 +82,38 @@ def test_scores_are_each_classs_histogram(plot):
         assert shares == pytest.approx(expected, abs=tolerance)
 
 
+def test_a_score_on_an_edge_is_in_the_bar_above_and_an_absent_class_has_no_bars(plot):
+    positives, _, negatives, _ = plot.scores(report_of([1] * 3, [0, 0.5, 1]), bins=2).patches
+    assert positives.get_data().values == pytest.approx([1 / 3, 2 / 3])
+    assert negatives.get_data().values.tolist() == [0, 0]
+
+
+def test_calibration_has_the_scores_across_and_the_share_of_positives_up(plot):
+    curve, _ = plot.calibration(report_of(*TIED), bins=2).lines
+    np.testing.assert_allclose(curve.get_xydata(), [[0.325, 0.5], [0.7, 0.5]])
+
+
+def test_a_cell_is_shaded_by_its_share_of_the_true_class(plot):
+    report = updated(se.ConfusionMatrix(), list("aaaab"), list("aaabb")).compute()
+    ink = 1 - np.array(plot.confusion_matrix(report).images[0].get_array()[..., 0])
+    np.testing.assert_allclose(ink / ink.max(), [[0.75, 0.25], [0, 1]], atol=1e-6)
+
+
+def test_history_draws_the_listed_slices(plot):
+    window = se.TimeWindow(se.Sliced(se.BinaryMetrics()), 60, 60)
+    window.update([1, 1, 1], [0.9, 0.9, 0.1], key=["FR", "US", "US"], time=0)
+    lines = plot.history(window, "recall", keys=["US", "FR"]).lines
+    assert [(line.get_label(), *line.get_ydata()) for line in lines] == [("FR", 1), ("US", 0.5)]
+
+
+def test_thinning_keeps_the_ends_and_every_spike(plot, need):
+    x, y = np.arange(100_000.0), np.zeros(100_000)
+    y[1234], y[56_789] = 1, -1
+    kept, _ = need("streameval.plot._canvas").thinned(x, y)
+    assert {0, 1234, 56_789, 99_999} < set(kept)
+    assert len(kept) < 17_000
+
+
 def test_matrices_with_other_classes_share_cells(plot):
     old = updated(se.ConfusionMatrix(), list("aab"), list("abb")).compute()
     new = updated(se.ConfusionMatrix(), list("ccc"), list("cca")).compute()

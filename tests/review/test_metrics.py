@@ -300,10 +300,10 @@ def test_first_periods_that_are_as_the_reference_are_not_blamed():
     assert "fall" not in {finding.kind for finding in found.findings}
 
 
-def test_a_findings_value_is_that_of_its_own_periods():
-    for seed in range(6):
-        days = binary(rows=150, seed=seed, shift=harm(-1.5, 0, "FR", 12)).into(daily())
-        (finding,) = se.review(days).findings
-        own = days.compute().between(finding.start).overall["FR"]
-        value = own.calibration_error() if finding.kind == "calibration" else own.recall
-        assert finding.value == pytest.approx(value)
+def test_a_finding_that_another_measure_dates_has_the_value_of_those_periods():
+    # With this seed, precision alone would put the start on another day.
+    days = binary(rows=100, seed=12, shift=harm(2.5, 0, "FR", 12)).into(daily())
+    review = se.review(days)
+    assert told(review) == [("fall", "FR", 12, None)]
+    since = days.compute().between(review.findings[0].start).overall["FR"]
+    assert review.findings[0].value == pytest.approx(since.precision)
