@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval._core import core
 from streameval._inputs.batch import Batch, Weights, join_weights, unless_all_one
 from streameval._state import threads
 from streameval._state.counts import (
@@ -31,8 +30,8 @@ from streameval._state.exact import ExactHistogram
 from streameval._state.histogram import Histogram, RowsAt, ScoredRows, merge_histograms
 from streameval._state.lazy import Discarded, Lazy, Sorter
 from streameval._state.pairs import Pairs
-from streameval._state.runs import Run, sorted_run
-from streameval._state.sorting import Scores
+from streameval._state.runs import Run, sorted_run, unweighted_run
+from streameval._state.sorting import Indices, Scores
 from streameval._state.waiting import limits_for_scores, mostly_differ
 
 # A slab is a part of the scores that fits the processor's cache. Rows are transposed, and columns
@@ -42,9 +41,11 @@ SLAB_SCORES = 1 << 18
 FEWEST_SLAB_ROWS = 64
 # This many columns are sampled to tell whether scores repeat.
 SAMPLED_COLUMNS = 8
+# A column is mostly negative if fewer than one row in this many is anything else.
+_MOSTLY_NEGATIVE = 16
 
-# A score's mark is 1 if its row belongs to the score's column, 0 if not, or else `IGNORED`.
-IGNORED = 2
+# A score's mark says whether its row belongs to the score's column.
+NEGATIVE, POSITIVE, IGNORED = 0, 1, 2
 
 
 class Block(NamedTuple):
@@ -313,20 +314,24 @@ def _with_column(
     weights: Weights,
     max_bins: int | None,
 ) -> Histogram:
-    """The histogram with one column's new rows."""
-    if marks.item(marks.argmax()) == IGNORED:
-        counted = (marks != IGNORED).nonzero()[0]
-        if not len(counted):
-            return histogram
-        scores, marks = scores[counted], marks[counted]
-        weights = None if weights is None else weights[counted]
-    split, *_ = core.split_rows(marks.astype(bool), scores, weights, 0)
-    positives, negatives = map(_runs_of, split[:2], split[2:])
-    return histogram.with_runs(positives, negatives, len(scores), max_bins)
+    """The histogram with one column's new rows. `scores` may be overwritten."""
+    positive_rows = (marks == POSITIVE).nonzero()[0]
+    positives = _runs_of(scores, weights, positive_rows)
+    other_rows = (marks != NEGATIVE).nonzero()[0]
+    count = len(scores) - len(other_rows)
+    if weights is None and _MOSTLY_NEGATIVE * len(other_rows) < len(scores):
+        # Sorting the few other rows to the end is quicker than picking out all the negatives.
+        scores[other_rows] = np.inf
+        scores.sort()
+        negatives = [unweighted_run(scores[:count].copy())]  # A view would hold the whole slab.
+    else:
+        negatives = _runs_of(scores, weights, (marks == NEGATIVE).nonzero()[0])
+    rows = len(positive_rows) + count
+    return histogram.with_runs(positives, negatives, rows, max_bins) if rows else histogram
 
 
-def _runs_of(scores: Scores, weights: Weights) -> list[Run]:
-    """One class's rows as a list of one run, or an empty list if there are no rows."""
-    if not len(scores):
+def _runs_of(scores: Scores, weights: Weights, rows: Indices) -> list[Run]:
+    """The given rows as a list of one run, or an empty list if there are no rows."""
+    if not len(rows):
         return []
-    return [sorted_run(scores, None if weights is None else unless_all_one(weights))]
+    return [sorted_run(scores[rows], None if weights is None else unless_all_one(weights[rows]))]

@@ -98,12 +98,12 @@ def sorted_run(scores: Scores, masses: Masses | None, squares: Squares = None) -
     """A run from scores in any order. Without masses, each is one row, and they sort in place."""
     if masses is None:
         sort_in_place(scores)
-        return _unweighted_run(scores)
+        return unweighted_run(scores)
     order = core.sorting_order(scores)
     return _summed_run(scores.take(order), *take_masses(masses, squares, order))
 
 
-def _unweighted_run(ascending: Scores) -> Run:
+def unweighted_run(ascending: Scores) -> Run:
     """A run of one row per score, in the counted layout if that takes less memory."""
     rows = len(ascending)
     if rows < COUNT_REPEATS_FROM:
@@ -119,7 +119,7 @@ def _unweighted_run(ascending: Scores) -> Run:
 def run_of_masses(ascending: Scores, masses: Masses, squares: Squares) -> Run:
     """A run from distinct scores and their masses, none of them zero."""
     if masses.dtype.kind != "f" and masses.sum() <= 2 * len(masses):
-        return _unweighted_run(ascending.repeat(masses))
+        return unweighted_run(ascending.repeat(masses))
     return _counted_run(ascending, masses, squares)
 
 
@@ -128,7 +128,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     if len(runs) == 1:
         return runs[0]
     if all(run.cumulative is None for run in runs):
-        return _unweighted_run(merge_sorted([run.scores for run in runs]))
+        return unweighted_run(merge_sorted([run.scores for run in runs]))
     scores = np.concatenate([run.scores for run in runs])
     masses = [run.masses(slice(0, len(run))) for run in runs]
     order = scores.argsort(kind="stable")
