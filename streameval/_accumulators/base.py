@@ -184,10 +184,10 @@ class Accumulator(Generic[Report]):
             >>> metrics.compute().recall
             0.5
         """
-        buffer = self._buffer
-        if buffer.running is not None and (followed := buffer.running.read()) is not None:
+        running = self._buffer.running
+        if running is not None and (followed := running.read()) is not None:
             return followed  # type: ignore[no-any-return]
-        return buffer.report()  # type: ignore[no-any-return]
+        return self._buffer.report()  # type: ignore[no-any-return]
 
     def evaluate(self, *rows: Any, **keywords: Any) -> Report:
         """The report of just these rows. This accumulator does not change.

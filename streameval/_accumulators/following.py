@@ -33,7 +33,8 @@ def most_steps(size: int) -> int:
 
 def example_of(report: Any, field: str) -> tuple[type, str, dict[str, Any]]:
     """What the core needs to make copies of an unread report, each with a reading in that field."""
-    return type(report), field, vars(report)
+    # An instance's own dictionary shares its keys with others, which makes it slower to copy.
+    return type(report), field, dict(vars(report).items())
 
 
 class Follower:

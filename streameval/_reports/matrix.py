@@ -256,6 +256,13 @@ class ConfusionReport(MatrixReport[ClassReport, AverageReport]):
     ) -> AverageReport:
         return AverageReport(averaging, counts)
 
+    @property
+    def macro(self) -> AverageReport:
+        """The plain mean over the classes."""
+        if self._index.ignored is None:  # It is often read after each event, so this saves a call.
+            return AverageReport(averages.macro_average, self._matrix.margins)
+        return self._average_of_all("macro")
+
     def _average_of_all(self, kind: str) -> AverageReport:
         """No average depends on the classes' order, or on those without rows, so none is listed."""
         matrix, ignored = self._matrix, self._index.ignored

@@ -29,10 +29,20 @@ class OneAgainstRest(ClassShares, Comparable):
     _scored: ScoredRows
 
     def _share(self, key: str, formula: Formula) -> float:
-        if self._gaps:  # A read may follow each event, so the usual case makes no needless call.
+        if self._gaps:
             self._require(key)
-        tp, fp, tn, fn = self._scored.counts
-        part, whole = formula(tp, fp, tn, fn)
+        counts = self._scored.counts
+        part, whole = formula(counts.tp, counts.fp, counts.tn, counts.fn)
+        return part / whole if whole else math.nan
+
+    @property
+    def f1(self) -> float:
+        """2TP / (2TP + FP + FN)."""
+        # F1 is often read after each event, where a call to `_share` would add a tenth.
+        if self._gaps:
+            self._require("f1")
+        counts = self._scored.counts
+        part, whole = metrics.f1(counts.tp, counts.fp, counts.tn, counts.fn)
         return part / whole if whole else math.nan
 
     @property
