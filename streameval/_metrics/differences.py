@@ -105,7 +105,7 @@ def _shrinkage(freedom: float) -> float:
 
 
 def more_cautious(one: Difference, other: Difference) -> Difference:
-    """Of two tests of one difference, the wider ends and the higher p-value. NaN wins."""
+    """The wider ends and the higher p-value of two tests. A NaN in either is kept."""
     ends = np.minimum(one.low, other.low), *np.maximum(one[2:], other[2:])
     return Difference(one.value, *map(float, ends))
 

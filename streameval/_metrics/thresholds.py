@@ -142,7 +142,7 @@ def _margin(
 
 
 def best_recall(table: ScoreTable, metric: str, target: float) -> float:
-    """Of the thresholds whose `"precision"` or `"fpr"` meets the target."""
+    """The highest recall at any threshold whose `"precision"` or `"fpr"` meets the target."""
     counts = counts_at_each(table)
     meets = _margin(counts, counts, metric, target, None) >= 0
     return float(share_of_last(np.asarray(counts.tp))[meets].max(initial=0))

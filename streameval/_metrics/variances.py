@@ -229,16 +229,16 @@ def paired_spreads(
         means, within_cells = [], 0.0
         for column, (table, squares), both in zip(columns, tables, influences, strict=True):
             held = (table[2 + side] > 0).nonzero()[0]
-            own = both[side].take(held)
+            moves = both[side].take(held)
             if joint.shift is not None:
                 starts = cell_starts(table.scores[held], joint.shift)
-                sizes, own_masses = np.diff(starts, append=len(own)), table[2 + side][held]
+                sizes, own_masses = np.diff(starts, append=len(moves)), table[2 + side][held]
                 shares = own_masses / np.add.reduceat(own_masses, starts).repeat(sizes)
-                cell_means = np.add.reduceat(shares * own, starts)
-                gaps = own - cell_means.repeat(sizes)
+                cell_means = np.add.reduceat(shares * moves, starts)
+                gaps = moves - cell_means.repeat(sizes)
                 within_cells += _mean_square(gaps, squares[2 + side][held])
-                own = cell_means
-            means.append(own.take(dense_ranks(column)))
+                moves = cell_means
+            means.append(moves.take(dense_ranks(column)))
         gaps, own_squares = means[0] - means[1], joint_squares[side]
         return ClassSpread(
             _mean_square(gaps, own_squares) + within_cells,
@@ -288,17 +288,17 @@ def resampled(
         starts = np.unique(passed.searchsorted(np.linspace(0, 2, _RESAMPLED_BINS, endpoint=False)))
         scores = table.scores[starts]
         sides, squared = (
-            np.array([np.add.reduceat(side, starts) for side in own[2:]], np.float64)
-            for own in (table, squares)
+            np.array([np.add.reduceat(side, starts) for side in sums[2:]], np.float64)
+            for sums in (table, squares)
         )
         weights = np.divide(squared, sides, np.ones(sides.shape), where=squared > 0)
         # Rounding matters here too, since the generator takes a shape of exactly 1 another way.
         shapes = np.float32(np.minimum(sides / weights, 1e30))
         draws = np.random.default_rng(0).standard_gamma(shapes, (_RESAMPLES, *sides.shape))
         draws *= np.divide(sides, shapes, np.zeros(sides.shape), where=shapes > 0)
-        own, *values = (metric(ScoreTable(scores, scores, *drawn)) for drawn in (sides, *draws))
+        seen, *values = (metric(ScoreTable(scores, scores, *drawn)) for drawn in (sides, *draws))
     # A peak's bias grows as the variance to the power 2/3, and resampling doubles the variance.
-    bias = (float(np.mean(values)) - own) / (2 ** (2 / 3) - 1)
+    bias = (float(np.mean(values)) - seen) / (2 ** (2 / 3) - 1)
     return bias, float(np.var(values, ddof=1))
 
 
@@ -346,8 +346,8 @@ def cell_influences(gradient: ClassCounts, truth: Indices, predicted: Indices) -
     """The influence of a row in each cell of the matrix, given the metric's gradient."""
     # A row is a true negative of every class but its true and its predicted one.
     tp, fp, tn, fn = gradient
-    own = np.where(truth == predicted, tp[truth], fn[truth] + fp[predicted] - tn[predicted])
-    influences: Floats = own + (tn.sum() - tn[truth])
+    of_cell = np.where(truth == predicted, tp[truth], fn[truth] + fp[predicted] - tn[predicted])
+    influences: Floats = of_cell + (tn.sum() - tn[truth])
     return influences
 
 
@@ -359,7 +359,7 @@ def by_true_class(
     with np.errstate(under="ignore"):
         terms = influences * influences * (squares / total / total)
     parts, masses, squared = (
-        np.bincount(cells.truth, own) for own in (terms, cells.masses, squares)
+        np.bincount(cells.truth, column) for column in (terms, cells.masses, squares)
     )
     held = squared > 0
     return parts[held].tolist(), (masses[held] / squared[held] * masses[held]).tolist()

@@ -132,7 +132,7 @@ def require_spelled_alike(report: Any) -> None:
 
 
 def _matrices(report: Any) -> list[Any]:
-    """Of its one or two models, those whose classes can come from the rows."""
+    """The report's models that are confusion matrices, whose classes can come from the rows."""
     models = report._reports if isinstance(report, PairedReport) else [report]
     return [model for model in models if isinstance(model, ConfusionReport)]
 

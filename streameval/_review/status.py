@@ -428,17 +428,17 @@ def read_reference(reference: Any, accumulator: Accumulator[Any]) -> Any:
     whole = report.overall if isinstance(report, PeriodsReport) else report
     earlier = model_of(whole.overall if isinstance(whole, SlicedReport) else whole)
     task = accumulator._codec.task
-    own = task.report(task.empty())
-    if not any(isinstance(own, kind) and isinstance(earlier, kind) for kind in _COMPARABLE):
+    example = task.report(task.empty())
+    if not any(isinstance(example, kind) and isinstance(earlier, kind) for kind in _COMPARABLE):
         raise TypeError(
             f"reference is {shown(reference)}: it must be an earlier period's accumulator or "
             f"report, of the same task as {shown(task)}."
         )
     if not earlier.n:
         raise ValueError("reference has no rows. Pass a period that has some.")
-    require_same_logits(own, earlier)
-    if isinstance(own, ClassDistributionReport):
-        require_same_classes(own, earlier)
+    require_same_logits(example, earlier)
+    if isinstance(example, ClassDistributionReport):
+        require_same_classes(example, earlier)
     return report
 
 

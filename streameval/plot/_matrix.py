@@ -102,11 +102,11 @@ def _classes(report: Any) -> Sequence[Any]:
 
 def _cells(report: Any, classes: Sequence[Any]) -> NDArray[Any]:
     if isinstance(report, BinaryReport):
-        own = np.array([[report.tp, report.fn], [report.fp, report.tn]])
+        matrix = np.array([[report.tp, report.fn], [report.fp, report.tn]])
     else:
-        own = report.confusion_matrix
+        matrix = report.confusion_matrix
     positions = {name: at for at, name in enumerate(classes)}
     places = np.array([positions[name] for name in _classes(report)], np.intp)
-    cells = np.zeros((len(classes), len(classes)), own.dtype)
-    cells[np.ix_(places, places)] = own
+    cells = np.zeros((len(classes), len(classes)), matrix.dtype)
+    cells[np.ix_(places, places)] = matrix
     return cells

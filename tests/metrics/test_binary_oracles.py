@@ -128,9 +128,10 @@ def test_a_long_stream_equals_scikit_learn(shape, weighted):
             assert 0 < report.roc_auc < 1
 
     score = score.astype(np.float64)  # scikit-learn may sum in the scores' own precision.
-    options = {"sample_weight": weight}
-    roc = sk.roc_curve(y, score, drop_intermediate=False, **options)
+    fpr, tpr, _ = roc = sk.roc_curve(y, score, drop_intermediate=False, sample_weight=weight)
+    rate = np.average(y, weights=weight)
+    precision = rate * tpr[1:] / (rate * tpr[1:] + (1 - rate) * fpr[1:])
     assert report.roc_auc == close(sk.auc(*roc[:2]))
-    assert report.average_precision == close(sk.average_precision_score(y, score, **options))
+    assert report.average_precision == close(np.diff(tpr) @ precision)
     np.testing.assert_allclose(report.roc_curve()[:2], roc[:2], rtol=1e-10)
     np.testing.assert_array_equal(report.roc_curve().thresholds, roc[2])

@@ -74,7 +74,7 @@ def sampling_z(share: Any, rows: Any, other: Any, other_rows: Any) -> Any:
 
 
 def low_outliers(shares: Shares, least_gap: float) -> list[int]:
-    """Of slices with one share each, those clearly more than `least_gap` log-odds below others."""
+    """The slices whose one share clearly lies more than `least_gap` log-odds below the rest."""
     large = np.flatnonzero(shares.rows >= 10)
     if len(large) < 2:
         return []
