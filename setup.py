@@ -15,6 +15,17 @@ core = Extension(
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     extra_compile_args=FLAGS,
 )
-(core,) = cythonize([core], build_dir="build")
-core.optional = True
-setup(ext_modules=[core])
+# These are plain Python. Their C types are in files of their own, and not in their annotations.
+twins = [
+    Extension(
+        f"streameval._core._compiled_{name}",
+        [f"streameval/_core/{name}.py"],
+        extra_compile_args=FLAGS,
+    )
+    for name in ("matcher", "singles")
+]
+directives = {"annotation_typing": False, "auto_pickle": False, "binding": False}
+extensions = cythonize([core, *twins], build_dir="build", compiler_directives=directives)
+for extension in extensions:
+    extension.optional = True
+setup(ext_modules=extensions)

@@ -1,4 +1,3 @@
-# cython: language_level=3, auto_pickle=False, binding=False
 """The compiled core. `reference.py` says what each name does, and these files say how."""
 
 cimport cython

@@ -14,3 +14,7 @@ MAX_WEIGHT = 1e250
 MOST_SQUARED = 1e125
 # Probabilities lie between these two. Half precision can round one past 0 or 1 by this much.
 LEAST_PROBABILITY, MOST_PROBABILITY = -(2.0**-7), 1 + 2.0**-7
+
+# This stands for no time. It is one microsecond before the year 1, and is part of a store's format.
+NO_TIME = -62_135_596_800_000_001
+NEVER = (1 << 63) - 1  # This is later than any time.

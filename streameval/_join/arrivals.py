@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval._accumulators.aggregator import Aggregator, Checked, Keywords, Task
-from streameval._inputs.batch import Batch, Coded, Event
+from streameval._inputs.batch import Batch, Coded
 from streameval._inputs.column import Column
 from streameval._inputs.labels import KnownLabels, Label
-from streameval._join.events import EntryColumns
 from streameval._saving.fields import Arrays, Encoded, read_row_count, require
 from streameval._saving.rows import decode_names
 
@@ -23,39 +22,32 @@ class Arrivals(NamedTuple):
 
 
 class ArrivalCounts(Aggregator[Arrivals]):
-    """Labels can take weeks, and so a pane must cost far less here than a `Sliced` would.
+    """Counts predictions by key. It is lighter than a `Sliced`, as labels can take weeks to come.
 
-    Its `output` is `EntryColumns`, which the join has checked already.
+    In place of outputs it takes a list of keys, which the join has checked already.
     """
 
     name = "Arrivals"
 
     def __init__(self, fed: Any) -> None:
-        """`fed` is what the join's window goes round."""
+        """`fed` is the aggregator inside the join's window."""
         super().__init__({})
-        self._fed, self._has_keys = fed, "key" in fed.keywords
+        self._fed, self.keywords = fed, ("key",) if "key" in fed.keywords else ()
 
     @property
     def task(self) -> Task[Any]:
         return self._fed.task  # type: ignore[no-any-return]
 
     def check(
-        self, y: Any, output: EntryColumns, weight: Any, columns: Keywords, known: KnownLabels
+        self, y: Any, output: list[Any], weight: Any, columns: Keywords, known: KnownLabels
     ) -> Checked:
-        keys = [output.key] if output.is_single else output.key
-        nothing = np.zeros(len(keys), bool)
-        batch = Batch(nothing, nothing, keys=Coded.of(keys) if self._has_keys else None)
+        nothing = np.zeros(len(output), bool)
+        batch = Batch(nothing, nothing, keys=Coded.of(output) if self.keywords else None)
         rows = Column.of("id", nothing)
-        if output.weight is not None:
-            counted = np.flatnonzero(output.weight)
+        if weight is not None:
+            counted = np.flatnonzero(weight)
             batch, rows = batch.take(counted), rows.keep(counted)
         return Checked(batch, known, rows)
-
-    def check_plain(
-        self, y: Any, output: EntryColumns, weight: Any, columns: Keywords, known: KnownLabels
-    ) -> Event | None:
-        is_plain = output.is_single and output.weight != 0
-        return (False, 0.0, 1.0, output.key, None) if is_plain else None
 
     def empty(self) -> Arrivals:
         return Arrivals(0, {})
@@ -98,6 +90,8 @@ class ArrivalCounts(Aggregator[Arrivals]):
         counts: Any = fields.get("counts")
         are_counts = isinstance(counts, list) and all(type(n) is int and n > 0 for n in counts)
         fits = are_counts and len(counts) == len(set(keys)) == len(keys) and sum(counts) <= rows
-        require(fits and (self._has_keys or not keys), "its counts of predictions do not add up")
+        require(
+            fits and (bool(self.keywords) or not keys), "its counts of predictions do not add up"
+        )
         by_key = dict(zip(keys, counts, strict=True))
         return Arrivals(rows, by_key), KnownLabels(least_key=min(keys, default=None))

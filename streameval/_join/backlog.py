@@ -1,30 +1,31 @@
 """Where a join keeps the events that wait: in memory here, or on disk in `store.py`."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self, TypeAlias
 
 from streameval._accumulators.buffer import Step
+from streameval._core.matcher import Entry, JoinedRow, Mark, Prediction, Waiting
 from streameval._inputs.labels import KnownLabels, Label
-from streameval._join.events import JoinEvents
-from streameval._join.matching import Entry, Matcher, Matching, Rules, is_ahead
+from streameval._join.matching import Counts, Matching, Rules, is_ahead
 
-
-class Added(NamedTuple):
-    """What some events would come to."""
-
-    rows: Iterable[Entry]  # These now count.
-    predictions: Sequence[Entry]  # These are new, and so no duplicates.
-    steps: list[Step]
+# This takes the rows that now count and the new predictions, and gives the steps that add them to
+# the join's accumulators.
+Feed: TypeAlias = Callable[[Iterable[JoinedRow], Sequence[Prediction]], list[Step]]
 
 
 class Backlog(ABC):
-    """It changes only by the steps that it gives out. Every use is inside a `with`."""
+    """The events that wait. They change only when the steps that a method gives are run.
+
+    Every use is inside a `with`, in which a store turns SQLite's errors into clear ones.
+    """
 
     rules: Rules
     known: KnownLabels
-    example_id: Label | None  # It tells whether the ids are text or numbers.
+    example_id: Label | None  # Any earlier id tells whether the ids are text or numbers.
+    version: object  # Every change replaces this object.
 
     def __enter__(self) -> Self:
         return self
@@ -35,11 +36,6 @@ class Backlog(ABC):
     @property
     @abstractmethod
     def now(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def version(self) -> object:
-        """This differs after any change."""
 
     @property
     @abstractmethod
@@ -54,26 +50,22 @@ class Backlog(ABC):
 
     @abstractmethod
     def count_overdue(self, now: int) -> int:
-        """The predictions that would have expired by then."""
+        """How many predictions would have expired by then."""
 
     @abstractmethod
-    def adding(self, checked: JoinEvents, allowed: int) -> Added:
-        """If the stream's time is past `allowed`, it is first set back."""
+    def adding(self, events: Iterable[Entry], allowed: int, feed: Feed) -> list[Step]:
+        """The steps that add checked events. A stream that is past `allowed` is first set back."""
 
     @abstractmethod
-    def restoring(self, matching: Matching, known: KnownLabels) -> list[Step]: ...
+    def restoring(self, matching: Matching, known: KnownLabels) -> list[Step]:
+        """The steps that replace all events."""
 
-    def _assigning(self, **values: object) -> Step:
+    def assigning(self, **values: object) -> Step:
         return partial(self.__dict__.update, values)
 
 
-def example_id_of(matching: Matching) -> Label | None:
-    ids = [*(side[0][2] for side in matching.sides if side), *matching.matched_ids[:1]]
-    return ids[0] if ids else None
-
-
-def require_events(matching: Matching) -> None:
-    if matching.elsewhere is not None:
+def require_events(elsewhere: object) -> None:
+    if elsewhere is not None:
         raise ValueError(
             "this is a copy of a join's metrics, without the events that wait in its store. "
             "To go on, open that store."
@@ -81,46 +73,66 @@ def require_events(matching: Matching) -> None:
 
 
 class MemoryBacklog(Backlog):
-    _matcher: Matcher
+    version: Mark  # This marks the end of the last call that counts.
+    _elsewhere: tuple[int, int] | None
 
     def __init__(self, rules: Rules, matching: Matching, known: KnownLabels) -> None:
         self.rules = rules
         self.restoring(matching, known)[0]()
 
-    @property
-    def now(self) -> int:
-        return self._matcher.committed.now
+    def _current(self) -> Mark:
+        """The last mark. If a call is under way or was cut short, it is that of a new matcher."""
+        mark = self.version
+        return mark if mark.is_current() else self.snapshot().resumed(self.rules)
 
     @property
-    def version(self) -> object:
-        return self._matcher, self._matcher.committed
+    def now(self) -> int:
+        return self.version.now
 
     @property
     def nbytes(self) -> int:
-        return self._matcher.whole().nbytes
+        return sum(map(_estimated_size, self._current().matcher.sides))
 
     def snapshot(self) -> Matching:
-        return self._matcher.snapshot()
+        return Matching.at(self.version, self._elsewhere)
 
     def without_events(self) -> Matching:
-        return self._matcher.whole().without_events()
+        mark = self._current()
+        predictions, labels, _, _ = mark.matcher.sides
+        waiting = self._elsewhere or (predictions.count, labels.count)
+        return Matching(mark.now, Counts(*mark.counts), elsewhere=waiting)
 
     def count_overdue(self, now: int) -> int:
-        return self._matcher.whole().count_overdue(now)
+        matcher = self._current().matcher
+        return matcher.sides[0].count_before(matcher.cutoff(now))
 
-    def adding(self, checked: JoinEvents, allowed: int) -> Added:
-        matcher = self._matcher.whole()
-        if matcher.elsewhere is not None:
-            require_events(matcher.snapshot())
-        if is_ahead(matcher.committed.now, allowed):
-            matcher = Matcher(self.rules, matcher.snapshot().set_back(allowed))
-        rows, predictions = matcher.add(checked.events)
-        steps: list[Step] = [
-            partial(setattr, matcher, "committed", matcher.commit()),
-            self._assigning(_matcher=matcher, known=checked.known, example_id=checked.example_id),
-        ]
-        return Added(rows, predictions, steps)
+    def adding(self, events: Iterable[Entry], allowed: int, feed: Feed) -> list[Step]:
+        require_events(self._elsewhere)
+        mark = self._current()
+        if is_ahead(mark.now, allowed):
+            mark = self.snapshot().set_back(allowed).resumed(self.rules)
+        steps = feed(*mark.matcher.add(events, mark))
+        steps.append(partial(setattr, self, "version", Mark(mark.matcher)))
+        return steps
 
     def restoring(self, matching: Matching, known: KnownLabels) -> list[Step]:
-        matcher = Matcher(self.rules, matching)
-        return [self._assigning(_matcher=matcher, known=known, example_id=example_id_of(matching))]
+        return [
+            self.assigning(
+                version=matching.resumed(self.rules),
+                _elsewhere=matching.elsewhere,
+                known=known,
+                example_id=matching.example_id,
+            )
+        ]
+
+
+def _estimated_size(side: Waiting) -> int:
+    """Takes every entry to be as large as the newest one. Keys and plain labels are shared."""
+    size = sys.getsizeof(side.by_id)
+    if (newest := next(reversed(side.by_id.values()), None)) is None:
+        return size
+    entry = newest[-1] if type(newest) is tuple else newest
+    own = entry, entry.id, getattr(entry, "output", None), getattr(entry, "weight", None)
+    label_bytes = getattr(getattr(entry, "y", None), "nbytes", 0)
+    own_bytes = sum(sys.getsizeof(value) for value in own if value is not None)
+    return size + side.count * (own_bytes + label_bytes + 8)  # The queue has a pointer to each.

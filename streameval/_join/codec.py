@@ -9,12 +9,13 @@ from streameval._accumulators.binary import BinaryTask
 from streameval._accumulators.buffer import Snapshot
 from streameval._accumulators.loading import accumulator_of
 from streameval._accumulators.multiclass import MulticlassTask
+from streameval._core.matcher import JoinedRow, LabelEvent, MatchedId, Prediction, joined
 from streameval._inputs.labels import KnownLabels
 from streameval._inputs.settings import read_choice, read_count
 from streameval._inputs.times import SECOND, read_duration, to_seconds
 from streameval._join.arrivals import ArrivalCounts
 from streameval._join.events import read_default_label
-from streameval._join.matching import Entry, Matching, Rules
+from streameval._join.matching import Matching, Rules
 from streameval._join.saved import decode_matching, encode_matching, part_count
 from streameval._saving.fields import (
     Arrays,
@@ -90,6 +91,7 @@ class Joining(Nesting[JoinState]):
         return self._stated_arguments()
 
     def arrival_counts(self) -> Any:
+        """A window or periods like the join's own, which counts its predictions, or else None."""
         if not isinstance(window := self.inner, Panes):
             return None
         return type(window)(window.arguments | {"template": ArrivalCounts(window.inner)})
@@ -100,9 +102,9 @@ class Joining(Nesting[JoinState]):
         return JoinState(Matching(), *parts)
 
     def same(self, state: JoinState, other: JoinState) -> bool:
-        """Counts of arrivals and outcomes are left out, since older states lack them."""
+        """It leaves out what older states lack: the counts of arrivals, and matches' outcomes."""
         (fields, parts), (other_fields, other_parts) = (
-            encode_matching(side.matching._replace(matched_outcomes=()), self.inner, self.rules)
+            encode_matching(side.matching, self.inner, self.rules, with_outcomes=False)
             for side in (state, other)
         )
         pairs = zip(state.parts[:2], other.parts[:2], strict=True)
@@ -117,20 +119,12 @@ class Joining(Nesting[JoinState]):
         )
 
     def renamed(self, state: JoinState, rename: Rename) -> JoinState:
-        def each(entry: Entry) -> Entry:
-            """The fourth field is a class or a pair of them, and a row's eighth is one."""
-            held = entry[3]
-            held = tuple(map(rename, held)) if type(held) in (tuple, list) else rename(held)
-            return (*entry[:3], held, *entry[4:7], *map(rename, entry[7:]))
-
         accumulator = accumulator_of(state.fed)
         if state.fed.known.least_class is not None:
             accumulator._rename_classes(rename)
-        predictions, labels, held = (list(map(each, side)) for side in state.matching.sides)
-        outcomes = [own and (rename(own[0]), own[1]) for own in state.matching.matched_outcomes]
-        matching = state.matching._replace(
-            predictions=predictions, labels=labels, held=held, matched_outcomes=outcomes
-        )
+        now, counts, *_, elsewhere = state.matching
+        renamed = ([_renamed(entry, rename) for entry in side] for side in state.matching.sides)
+        matching = Matching._make([now, counts, *renamed, elsewhere])
         return state._replace(matching=matching, fed=accumulator._snapshot())
 
     def encode(self, state: JoinState, known: KnownLabels) -> Encoded:
@@ -156,11 +150,30 @@ class Joining(Nesting[JoinState]):
         return state, self._shared([known, fed.known])
 
 
+def _renamed(entry: Any, rename: Rename) -> Any:
+    """The entry with new names for its classes. Its output is a class, or a pair of them."""
+    time, id, key = entry.time, entry.id, entry.key
+    twin: Any
+    if isinstance(entry, LabelEvent):
+        twin = LabelEvent(time, id, rename(entry.y))
+    elif isinstance(entry, MatchedId):
+        twin = MatchedId(time, id, None if key is None else rename(entry.y), key)
+    else:
+        is_pair = type(entry.output) in (tuple, list)
+        output = tuple(map(rename, entry.output)) if is_pair else rename(entry.output)
+        twin = Prediction(time, id, output, entry.weight, key)
+        if isinstance(entry, JoinedRow):
+            twin = joined(twin, entry.label_time, rename(entry.y))
+    twin.place = entry.place
+    return twin
+
+
 def _decoded(codec: Codec[Any], part: Encoded) -> Snapshot:
     return Snapshot(codec, *codec.decode_whole(*part))
 
 
 def _unlabelled_of(accumulator: Any, fed: Aggregator[Any]) -> Any:
+    """The aggregator of `unlabelled`, if it can take the scores and keys that `fed` does."""
     require_accumulator("unlabelled", accumulator)
     codec = accumulator._codec
     if codec.task.takes_labels:

@@ -4,32 +4,24 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, islice
 from typing import Any, Literal, Self, cast
 
-from streameval._accumulators.aggregator import Keywords
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of, rebuild
-from streameval._inputs.batch import join_batches
+from streameval._core.matcher import Entry, Tick
+from streameval._core.singles import SingleEvents
 from streameval._inputs.column import shown
 from streameval._inputs.labels import KnownLabels
-from streameval._inputs.times import Duration, Times, latest_allowed, read_time
+from streameval._inputs.times import LATEST, Duration, Times, latest_allowed, read_time
 from streameval._join.backlog import Backlog, MemoryBacklog
 from streameval._join.codec import Joining, JoinState
-from streameval._join.events import (
-    EntryColumns,
-    JoinEvents,
-    read_labels,
-    read_predictions,
-)
-from streameval._join.matching import NO_TIME, Entry, JoinStats
+from streameval._join.events import EventReader
+from streameval._join.feeding import Feeds
+from streameval._join.matching import NO_TIME, JoinStats
 from streameval._join.store import Store
 from streameval._reports.layout import Report
 from streameval._wrappers.time_window import TimeWindow
-
-# So many rows are turned into columns at a time, which bounds the memory of a store's.
-FED_AT_ONCE = 1 << 16
 
 
 class LabelJoin(Accumulator[Report], runs=Joining):
@@ -76,8 +68,9 @@ class LabelJoin(Accumulator[Report], runs=Joining):
     )
     _fed: Accumulator[Report]
     _unlabelled: Accumulator[Any] | None
-    _arrivals: Accumulator[Any] | None  # This counts the predictions that a window could have.
+    _arrivals: Accumulator[Any] | None
     _backlog: Backlog
+    _singles: SingleEvents | None = None
 
     def __init__(
         self,
@@ -101,8 +94,8 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         self, codec: Joining, state: JoinState, known: KnownLabels, fed: Any, unlabelled: Any
     ) -> Self:
         self._arguments, self._max_future = codec.arguments, codec.max_future
-        self._fed, self._unlabelled = fed, unlabelled
-        self._arrivals = state.arrivals and Accumulator._of(state.arrivals)
+        self._feeds = Feeds(fed, unlabelled, state.arrivals and Accumulator._of(state.arrivals))
+        self._fed, self._unlabelled, self._arrivals = self._feeds
         self._backlog = MemoryBacklog(codec.rules, state.matching, known)
         return self
 
@@ -118,7 +111,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
                 saved = self._adopted(rebuild(store.saved), "resume", shown(store.path))
                 for own, part in zip(self._parts[:2], saved.state.parts, strict=False):
                     if own:
-                        _require_spare(own, part, store.path)
+                        _require_no_loss(own, part, store.path)
                 self._restore(saved)
                 with store:
                     store.resume(saved.state.matching, saved.known)
@@ -127,13 +120,14 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         except BaseException:
             store.close()
             raise
-        # The twin shares all that the join holds, without keeping the join itself alive.
+        # The store must be closed when the join is collected. A finalizer that referred to the join
+        # would keep it alive, and so it gets a twin that shares all that the join holds.
         twin = self.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         weakref.finalize(self, twin.close)
 
     def _adopted(self, saved: Any, action: str, source: str) -> Snapshot:
-        """A saved join under this one's cap. It may be from before it had an `unlabelled`."""
+        """The saved join, with this one's `max_pending`, and its `unlabelled` if it had none."""
         if not isinstance(saved, LabelJoin):
             self._require_alike(saved, action, source)
         (theirs, state, known), own = saved._snapshot(), self._codec
@@ -156,11 +150,11 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             own, fed = (part._codec.settings.get("history") for part in (arrivals, self._fed))
             if own != fed:  # A merge has given the window periods, and so the counts need them too.
                 arrivals._restore(arrivals._snapshot()._replace(codec=self._codec.arrival_counts()))
-        return self._fed, self._unlabelled, arrivals
+        return self._feeds
 
     @property
     def _lock(self) -> "threading.RLock":  # type: ignore[override]
-        """The two change in one step, so they share one lock."""
+        """The join and the accumulator that it feeds change in one step, and so share a lock."""
         return self._fed._lock
 
     def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
@@ -175,7 +169,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         )
 
     def _known(self) -> KnownLabels:
-        """With what the accumulator has learnt from other sources, so that it refuses no match."""
+        """It includes what rows from elsewhere have taught the accumulator, so no match fails."""
         own, theirs = self._backlog.known, self._fed._known()
         return own if own == theirs else self._fed._codec.task.shared([own, theirs])
 
@@ -205,52 +199,35 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             steps += own._restoring(part) if own else ()
         return steps
 
-    def _matching(self, read: Callable[..., JoinEvents], leeway: int | None) -> list[Step]:
-        """Passes the events that `read` checks to the backlog, and feeds what comes of them.
+    def _add_events(
+        self, leeway: int | None, read: Callable[..., Iterable[Entry]], *arguments: Any
+    ) -> None:
+        """Adds the events that `read`, a method of `EventReader`, makes of the arguments.
 
         The stream's time is first set back if it is over `leeway` ahead of the clock.
         """
-        backlog, fed = self._backlog, self._fed._codec
-        before = JoinEvents((), self._known(), backlog.example_id)
-        checked = read(fed, before, self._max_future)
-        rows, made, steps = backlog.adding(checked, latest_allowed(leeway))
-        steps += self._feeding(rows) if rows else ()
-        if made and (self._unlabelled or self._arrivals):
-            columns = EntryColumns.of(made, are_rows=False)
-            if (unlabelled := self._unlabelled) is not None:
-                has_pairs = fed.baseline_task is not None
-                steps += unlabelled._adding(*columns.as_update(unlabelled._codec, has_pairs))
-            if self._arrivals is not None:
-                steps += self._arrivals._adding(None, columns, None, {"time": columns.time})
+        self._change(self._adding_events, leeway, read, arguments)
+        # The call may have shown a new label or filled a buffer, and so the shortcut starts afresh.
+        self._singles = self._feeds.single_events(self._backlog)
+
+    def _adding_events(
+        self, leeway: int | None, read: Callable[..., Iterable[Entry]], arguments: Sequence[Any]
+    ) -> list[Step]:
+        backlog = self._backlog
+        reader = EventReader(self._fed._codec, self._known(), backlog.example_id, self._max_future)
+        steps = backlog.adding(read(reader, *arguments), latest_allowed(leeway), self._feeds.adding)
+        if reader.known is not backlog.known or reader.example_id is not backlog.example_id:
+            steps.append(backlog.assigning(known=reader.known, example_id=reader.example_id))
         return steps
-
-    def _feeding(self, rows: Iterable[Entry]) -> Sequence[Step]:
-        fed, codec = self._fed, self._fed._codec
-
-        def as_update(some: Sequence[Entry]) -> tuple[Any, Any, Any, Keywords]:
-            has_pairs = codec.baseline_task is not None
-            return EntryColumns.of(some, are_rows=True).as_update(codec, has_pairs)
-
-        rest = iter(rows)
-        if len(first := list(islice(rest, FED_AT_ONCE))) < FED_AT_ONCE:
-            return fed._adding(*as_update(first)) if first else ()
-        batches, known = [], fed._known()
-        for some in chain([first], iter(lambda: list(islice(rest, FED_AT_ONCE)), [])):
-            batch, known, _ = codec.check(*as_update(some), known)
-            batches += [batch] * bool(batch.rows)
-        return [fed._adding_checked(join_batches(batches), known)] if batches else ()
-
-    def _add_events(self, read: Callable[..., JoinEvents], leeway: int | None = None) -> None:
-        self._change(self._matching, read, leeway)
 
     @property
     def accumulator(self) -> Any:
-        """The one that it feeds."""
+        """The accumulator that the join feeds."""
         return self._fed
 
     @property
     def unlabelled(self) -> Any:
-        """The one that gets each prediction at once, or None."""
+        """The accumulator that gets each prediction at once, or None."""
         return self._unlabelled
 
     def predict(
@@ -270,7 +247,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             ValueError: An id, score, weight, key or time is invalid. No event is then added.
 
         Cost:
-            O(log pending) for each.
+            O(1) for each, or O(log pending) if its time is out of order.
 
         Examples:
             >>> import streameval as se
@@ -279,14 +256,15 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.stats.pending
             1
         """
-        # Without `max_future`, the stream follows the clock only if it takes its times from it.
+        # A stream that has run ahead of the clock is set back. Without `max_future`, that is only
+        # right if it takes its times from the clock.
         leeway = self._max_future
         if leeway is None and time is None:
             leeway = self._backlog.rules.max_wait
-        arguments = id, score, time, sample_weight, columns
-        self._add_events(
-            lambda fed, before, most: read_predictions(fed, before, most, *arguments), leeway
-        )
+        singles, allowed = self._singles, latest_allowed(leeway)
+        if singles is None or not singles.predict(id, score, time, sample_weight, columns, allowed):
+            arguments = id, score, time, sample_weight, columns
+            self._add_events(leeway, EventReader.predictions, *arguments)
 
     def label(self, id: Any, y: Any, *, time: Any = None) -> None:
         """Adds one label or a batch.
@@ -301,7 +279,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             ValueError: An id, label or time is invalid. No event is then added.
 
         Cost:
-            O(log pending) for each.
+            O(1) for each, or O(log pending) if its time is out of order.
 
         Examples:
             >>> import streameval as se
@@ -311,7 +289,12 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.compute().tp
             1
         """
-        self._add_events(lambda fed, before, most: read_labels(fed, before, most, id, y, time))
+        singles, allowed = (
+            self._singles,
+            LATEST if time is None else latest_allowed(self._max_future),
+        )
+        if singles is None or not singles.label(id, y, time, allowed):
+            self._add_events(None, EventReader.labels, id, y, time)
 
     def advance(self, now: Any) -> None:
         """Moves the stream's time on, so that overdue events expire or settle.
@@ -323,7 +306,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             ValueError: `now` is no time.
 
         Cost:
-            O(log pending) for each event that expires.
+            At most O(log pending) for each event that expires.
 
         Examples:
             >>> import streameval as se
@@ -333,8 +316,8 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.stats.expired
             1
         """
-        tick = (read_time("now", now, self._fed._codec.zone),)
-        self._add_events(lambda fed, before, max_future: before._replace(events=[tick]))
+        tick = Tick(read_time("now", now, self._fed._codec.zone))
+        self._add_events(None, lambda _: [tick])
 
     def compute(self, now: Any = None) -> Report:
         """The report of the accumulator that it feeds.
@@ -367,7 +350,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         )
 
     def _miss(self, times: Times) -> None:
-        """Counts predictions that never got this far, if it feeds a window."""
+        """Counts predictions that were lost to bad lines. The join must feed a window."""
         with self._lock:
             TimeWindow._miss(self._arrivals, times)  # type: ignore[arg-type]
 
@@ -385,11 +368,11 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         with self._lock, self._backlog as backlog:
             matching = backlog.without_events()
             overdue = backlog.count_overdue(now) if now > matching.now else 0
-            return backlog.rules.stats(matching.counts, matching.waiting, overdue)
+            return matching.stats(backlog.rules, overdue)
 
     @property
     def nbytes(self) -> int:
-        """The accumulators', and an estimate for the events and ids that are in memory."""
+        """The accumulators' bytes, and an estimate for the events and ids that are in memory."""
         with self._lock:
             return self._backlog.nbytes + sum(part.nbytes for part in self._parts if part)
 
@@ -453,7 +436,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             self.checkpoint()
 
 
-def _require_spare(own: Accumulator[Any], saved: Snapshot, path: str) -> None:
+def _require_no_loss(own: Accumulator[Any], saved: Snapshot, path: str) -> None:
     """Resuming replaces an accumulator's rows, which must lose none."""
     if own != own.empty() and own != own._of(saved):
         raise ValueError(

@@ -15,32 +15,31 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain, count
+from operator import attrgetter
 from typing import Any
 
 from streameval._accumulators.buffer import Step
+from streameval._core.matcher import (
+    KINDS,
+    Entry,
+    JoinedRow,
+    LabelEvent,
+    Mark,
+    MatchedId,
+    Matcher,
+    Prediction,
+    Tick,
+    settling_order,
+)
 from streameval._inputs.column import shown
 from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.times import LATEST
-from streameval._join.backlog import (
-    Added,
-    Backlog,
-    example_id_of,
-    require_events,
-)
-from streameval._join.events import JoinEvents
-from streameval._join.matching import (
-    NO_TIME,
-    TICK,
-    Entry,
-    Matcher,
-    Matching,
-    Rules,
-    is_ahead,
-    settling_order,
-)
+from streameval._join.backlog import Backlog, Feed, require_events
+from streameval._join.matching import NO_TIME, Counts, Matching, Rules, is_ahead
 from streameval._saving.archive import STORE_ID, Record
 from streameval._saving.fields import newer, require
 from streameval._saving.journal import Journal, read_saved
@@ -51,7 +50,8 @@ STORE_VERSION = 2
 # This stands in for the version while the log is being moved. SQLite moves the first page, which
 # holds it, before any other. So a database that may be half written shows it, and is checked.
 _BEING_WRITTEN = -1
-_PREDICTIONS, _LABELS, _HELD, _MATCHED = _SIDES = range(4)
+# An entry's side is the position of its class among the matcher's `KINDS`.
+_PREDICTIONS, _LABELS, _HELD, _MATCHED = _SIDES = range(len(KINDS))
 _SCHEMA = (
     "CREATE TABLE waiting(place INTEGER PRIMARY KEY, side INT, time INT, id_hash INT, entry TEXT)",
     # A short hash keeps this index small enough to stay in the cache.
@@ -74,21 +74,48 @@ _CACHE_KIB = 160_000
 _BLOB_BYTES = 1 << 26  # SQLite refuses a value of a gigabyte.
 _READ_AT_ONCE = 1 << 14
 _SELECT = "SELECT side, time, place, entry FROM waiting"
+_INSERT = "INSERT INTO waiting VALUES (?, ?, ?, ?, ?)"
 _to_json = json.JSONEncoder(separators=(",", ":"), default=lambda array: array.tolist()).encode
-
-_Stored = tuple[int, Entry]  # This is a side, and an entry of it. A matched id is one too.
 
 
 def _hash(name: Label) -> int:
-    """Ids that share one are only read in vain. SQLite packs a signed 32-bit number best."""
+    """Ids with the same hash only cost a needless read. SQLite packs 32 signed bits best."""
     return zlib.crc32(str(name).encode(errors="surrogatepass")) - (1 << 31)
+
+
+def _table_row(place: int, entry: Entry) -> tuple[Any, ...]:
+    """The entry as a row of the table `waiting`. Its JSON list is part of the saved format."""
+    fields: tuple[Any, ...] = (entry.id,)
+    if isinstance(entry, Prediction):
+        fields += entry.output, entry.weight, entry.key
+    if isinstance(entry, JoinedRow):
+        fields += entry.label_time, entry.y
+    elif isinstance(entry, LabelEvent):
+        fields += (entry.y,)
+    elif isinstance(entry, MatchedId) and entry.key is not None:
+        fields += entry.y, None, entry.key
+    return place, KINDS.index(type(entry)), entry.time, _hash(entry.id), _to_json(fields)
+
+
+def _entry_of(side: int, time: int, place: int, fields: list[Any]) -> Entry:
+    """The reverse of `_table_row`."""
+    if len(fields) > 3 and type(fields[3]) is list:  # This is a key of several columns.
+        fields[3] = tuple(map(tuple, fields[3]))
+    if side == _MATCHED:
+        id, y, _, key = fields if len(fields) > 1 else (fields[0], None, None, None)
+        fields = [id, y, key]
+    entry = KINDS[side](time, *fields)
+    entry.place = place
+    return entry
 
 
 class Store(Backlog):
     def __init__(self, path: str, rules: Rules, known: KnownLabels) -> None:
         self.path, self.real_path, self.rules = path, os.path.realpath(path), rules
         self.known, self.example_id = known, None
-        self._counted, self._arrivals = Matching(elsewhere=(0, 0)), 0
+        # This has the stream's time and the counts, with every event counted as elsewhere.
+        self._counted = Matching(elsewhere=(0, 0))
+        self._last_place, self.version = 0, object()
         self.saved: Record | None = None  # This is the last checkpoint, as the store was opened.
         self.notes: dict[str, Any] = {}  # These further fields go into each checkpoint.
         self._process, self._fault, self._journal = os.getpid(), "", Journal()
@@ -128,16 +155,16 @@ class Store(Backlog):
             raise sqlite3.DatabaseError(
                 "it was copied in the middle of a checkpoint, without the -wal file beside it"
             )
-        self._arrivals = self._value("SELECT max(place) FROM waiting") or 0
-        self.example_id = example_id_of(self._staged(self._read("LIMIT 1")))
+        self._last_place = self._value("SELECT max(place) FROM waiting") or 0
+        self.example_id = next((entry.id for entry in self._read("LIMIT 1")), None)
 
     def _is_whole(self) -> bool:
-        """This reads the whole database."""
+        """Whether the events agree with the checkpoint. Telling that reads the whole database."""
         waiting = tuple(self._count_before(side, LATEST + 1) for side in (_PREDICTIONS, _LABELS))
         return waiting == self._counted.waiting and self._value("PRAGMA integrity_check") == "ok"
 
     def __exit__(self, *error: Any) -> None:
-        """Words SQLite's errors."""
+        """Turns an error of SQLite's into one that names the store and says what to do."""
         if not isinstance(cause := error[1], sqlite3.Error):
             return
         if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
@@ -160,59 +187,48 @@ class Store(Backlog):
     def _value(self, query: str, *parameters: object) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]
 
-    def _read(self, condition: str, *parameters: object) -> Iterator[_Stored]:
+    def _read(self, condition: str, *parameters: object) -> Iterator[Entry]:
         self._require_usable()
         cursor = self._db.execute(f"{_SELECT} {condition}", parameters)
         while found := cursor.fetchmany(_READ_AT_ONCE):
-            entries = json.loads(f"[{','.join([row[3] for row in found])}]")
-            for (side, time, place, _), entry in zip(found, entries, strict=True):
-                if len(entry) > 2 and type(entry[3]) is list:  # This is a key of several columns.
-                    entry[3] = tuple(map(tuple, entry[3]))
-                yield side, (time, place, *entry)
+            sides, times, places, texts = zip(*found, strict=True)
+            yield from map(_entry_of, sides, times, places, json.loads(f"[{','.join(texts)}]"))
 
-    def _staged(self, stored: Iterable[_Stored]) -> Matching:
-        """These entries, with the rest counted as elsewhere."""
-        sides: list[dict[int, Entry]] = [{} for _ in _SIDES]
-        for side, entry in stored:
-            sides[side][entry[1]] = entry
-        predictions, labels, held = ([side[at] for at in sorted(side)] for side in sides[:_MATCHED])
-        matched = sorted(sides[_MATCHED].values())
-        now, counts, *_ = self._counted
-        all_predictions, all_labels = self._counted.waiting
-        ids, times = [entry[2] for entry in matched], [entry[0] for entry in matched]
-        elsewhere = all_predictions - len(predictions), all_labels - len(labels)
-        outcomes = [(entry[3], entry[5]) if len(entry) > 3 else None for entry in matched]
-        return Matching(now, counts, predictions, labels, held, ids, times, elsewhere, outcomes)
+    def _matching_of(self, entries: Iterable[Entry]) -> Matching:
+        """Those entries, with the rest counted as elsewhere."""
+        sides: dict[type, list[Any]] = {kind: [] for kind in KINDS}
+        for entry in sorted(entries, key=attrgetter("place")):
+            sides[type(entry)].append(entry)
+        predictions, labels = self._counted.waiting
+        elsewhere = predictions - len(sides[Prediction]), labels - len(sides[LabelEvent])
+        return Matching._make([self.now, self._counted.counts, *sides.values(), elsewhere])
 
     @property
     def now(self) -> int:
         return self._counted.now
 
     @property
-    def version(self) -> object:
-        return self._counted, self._arrivals
-
-    @property
     def nbytes(self) -> int:
-        """SQLite's cache is left out."""
+        """The events are on disk, and SQLite's cache is not counted."""
         return 0
 
     def snapshot(self) -> Matching:
-        return self._staged(self._read(""))._replace(elsewhere=None)
+        return self._matching_of(self._read(""))._replace(elsewhere=None)
 
     def without_events(self) -> Matching:
         return self._counted
 
     def count_overdue(self, now: int) -> int:
-        return self._count_before(_PREDICTIONS, now - self.rules.max_wait)
+        cutoff = self._counted.resumed(self.rules).matcher.cutoff(now)
+        return self._count_before(_PREDICTIONS, cutoff)
 
     def _count_before(self, side: int, time: int) -> int:
         self._require_usable()
         return int(self._value("SELECT count(*) FROM waiting WHERE side=? AND time<?", side, time))
 
-    def _touched(self, events: Sequence[Entry], allowed: int) -> Iterator[_Stored]:
+    def _touched(self, events: Sequence[Entry], allowed: int) -> Iterator[Entry]:
         """The entries that the events can match, repeat, evict or give up."""
-        hashes = sorted({_hash(event[1]) for event in events if len(event) != TICK})
+        hashes = sorted({_hash(event.id) for event in events if type(event) is not Tick})
         yield from self._read("WHERE id_hash IN (SELECT value FROM json_each(?))", str(hashes))
         for side, waiting in enumerate(self._counted.waiting):
             if (excess := waiting + len(events) - self.rules.max_pending) > 0:
@@ -223,104 +239,84 @@ class Store(Backlog):
                 "WHERE side=? AND time<=? ORDER BY time DESC LIMIT 1", side, allowed
             )
 
-    def adding(self, checked: JoinEvents, allowed: int) -> Added:
-        events = list(checked.events)
-        staged = {entry[1]: (side, entry) for side, entry in self._touched(events, allowed)}
-        start = self._staged(staged.values())
+    def adding(self, events: Iterable[Entry], allowed: int, feed: Feed) -> list[Step]:
+        events = list(events)
+        touched = {entry.place: entry for entry in self._touched(events, allowed)}
+        start = self._matching_of(touched.values())
         start = start.set_back(allowed) if is_ahead(start.now, allowed) else start
-        matcher = Matcher(self.rules, start, self._arrivals)
-        rows, predictions = matcher.add(events)
-        matcher.committed = matcher.commit()
-        end, writes = matcher.snapshot(), list[Step]()
+        mark = start.resumed(self.rules, self._last_place)
+        matcher = mark.matcher
+        rows, predictions = matcher.add(events, mark)
+        end, cutoff = Matching.at(Mark(matcher), start.elsewhere), matcher.cutoff(matcher.now)
 
         # The entries that stayed on disk can only have run out of time.
-        cutoff = label_cutoff = end.now - self.rules.max_wait
+        writes: list[Step] = []
+        label_cutoff = cutoff
         if start.now == NO_TIME != end.now:  # Labels that came before any time start to wait now.
-            first = next(event[0] for event in events if event[0] is not None)
+            first = next(event.time for event in events if event.time != NO_TIME)
             label_cutoff = cutoff if first < cutoff else NO_TIME
             retime = "UPDATE waiting SET time=? WHERE side=? AND time=?"
             writes.append(partial(self._db.execute, retime, (first, _LABELS, NO_TIME)))
-        expired, abandoned = (
-            self._count_before(side, limit)
-            - sum(own == side and entry[0] < limit for own, entry in staged.values())
-            for side, limit in ((_PREDICTIONS, cutoff), (_LABELS, label_cutoff))
+        cutoffs = {_PREDICTIONS: cutoff, _LABELS: label_cutoff, _HELD: cutoff}
+        settled = [self._expiring(matcher, side, own, touched) for side, own in cutoffs.items()]
+        # Millions of rows can settle at once, and so they stream. Feeding reads them to the end,
+        # which completes the matcher's counts.
+        merged = heapq.merge(rows, *settled, key=settling_order)
+        steps = feed(merged if self.rules.settles_late else list(merged), predictions)
+        counts = Counts(*matcher.counts())
+        waiting = (
+            end.waiting[0] - (counts.expired - end.counts.expired),
+            end.waiting[1] - (counts.abandoned_labels - end.counts.abandoned_labels),
         )
-        counts = end.counts._replace(
-            expired=end.counts.expired + expired,
-            abandoned_labels=end.counts.abandoned_labels + abandoned,
-        )
-        waiting = end.waiting[0] - expired, end.waiting[1] - abandoned
-        settled = (self._settled(side, cutoff, staged) for side in (_PREDICTIONS, _HELD))
-        all_rows = heapq.merge(rows, *settled, key=settling_order)
-        overdue = [(side, cutoff) for side in _SIDES]
-        writes.append(self._each("DELETE FROM waiting WHERE side=? AND time<?", overdue))
 
-        arrivals, changes = self._changing(staged, end, matcher.committed.arrivals)
-        steps = self._writing(
-            [*writes, *changes],
-            _counted=Matching(end.now, counts, elsewhere=waiting),
-            _arrivals=arrivals,
-            known=checked.known,
-            example_id=checked.example_id,
-        )
-        return Added(all_rows if self.rules.settles_late else rows, predictions, steps)
-
-    def _settled(self, side: int, cutoff: int, staged: dict[int, _Stored]) -> Iterator[Entry]:
-        if side == _HELD or self.rules.default_label is not None:
-            overdue = self._read("WHERE side=? AND time<? ORDER BY time, place", side, cutoff)
-            yield from self.rules.settled(entry for _, entry in overdue if entry[1] not in staged)
-
-    def _changing(
-        self, staged: dict[int, _Stored], end: Matching, arrivals: int
-    ) -> tuple[int, list[Step]]:
-        """The last place taken, and the writes that turn the staged entries into those of `end`."""
-        gone, new = dict(staged), []
-        for side, entries in enumerate(end.sides):
-            for entry in entries:
-                if gone.get(entry[1]) == (side, entry):
-                    del gone[entry[1]]
-                else:
-                    new.append((entry[1], side, entry[0], _hash(entry[2]), _to_json(entry[2:])))
-        places = {(e[0], e[2], *e[5:]): at for at, (side, e) in staged.items() if side == _MATCHED}
-        matches = zip(end.matched_times, end.matched_ids, end.matched_outcomes, strict=True)
-        for time, name, outcome in matches:
-            if gone.pop(places.get((time, name, *(outcome or ())[1:]), -1), None) is None:
-                arrivals += 1
-                # The key has the place that it has in a prediction's entry.
-                entry = (name,) if outcome is None else (name, outcome[0], None, outcome[1])
-                new.append((arrivals, _MATCHED, time, _hash(name), _to_json(entry)))
-        return arrivals, [
-            self._each("DELETE FROM waiting WHERE place=?", [(place,) for place in sorted(gone)]),
-            self._each("INSERT INTO waiting VALUES (?, ?, ?, ?, ?)", new),
+        kept = {entry.place: entry for entry in chain(*end.sides)}
+        gone = [(place,) for place in sorted(touched) if kept.get(place) is not touched[place]]
+        new = [_table_row(at, entry) for at, entry in kept.items() if touched.get(at) is not entry]
+        writes += [
+            self._each(
+                "DELETE FROM waiting WHERE side=? AND time<?", [(s, cutoff) for s in _SIDES]
+            ),
+            self._each("DELETE FROM waiting WHERE place=?", gone),
+            self._each(_INSERT, sorted(new)),
         ]
+        counted = Matching(end.now, counts, elsewhere=waiting)
+        return self._writing(writes, _counted=counted, _last_place=matcher.last_place) + steps
+
+    def _expiring(
+        self, matcher: Matcher, side: int, cutoff: int, touched: Container[int]
+    ) -> Iterator[JoinedRow]:
+        """Has the matcher count the overdue entries that it did not get, and yields their rows."""
+        for entry in self._read("WHERE side=? AND time<? ORDER BY time, place", side, cutoff):
+            if entry.place not in touched and (row := matcher.expire(entry)) is not None:
+                yield row
 
     def restoring(self, matching: Matching, known: KnownLabels) -> list[Step]:
-        require_events(matching)
+        require_events(matching.elsewhere)
         self._require_usable()
-        places = iter(range(1, 1 << 62))
-        predictions, labels, held = (
-            [(entry[0], next(places), *entry[2:]) for entry in side] for side in matching.sides
-        )
-        renumbered = matching._replace(predictions=predictions, labels=labels, held=held)
-        arrivals, changes = self._changing({}, renumbered, max(next(places), self._arrivals))
+        rows = list(map(_table_row, count(1), chain(*matching.sides)))
         return self._writing(
-            [partial(self._db.execute, "DELETE FROM waiting"), *changes],
+            [partial(self._db.execute, "DELETE FROM waiting"), self._each(_INSERT, rows)],
             _counted=matching.without_events(),
-            _arrivals=arrivals + 1,
+            _last_place=len(rows),
             known=known,
-            example_id=example_id_of(matching),
+            example_id=matching.example_id,
         )
 
     def _each(self, statement: str, rows: Sequence[tuple[Any, ...]]) -> Step:
         return partial(self._db.executemany, statement, rows)
 
     def _writing(self, writes: Sequence[Step], **values: object) -> list[Step]:
-        """If a write fails, as on a full disk, the file is no longer in step with the memory."""
+        """The steps that make the writes, and then assign the values.
+
+        If a write fails, as on a full disk, the file is no longer in step with the memory. So the
+        store is marked as failed first, and the last step takes that mark away.
+        """
         fault = "failed. Open it again, to resume from its last checkpoint"
-        return [self._assigning(_fault=fault), *writes, self._assigning(_fault="", **values)]
+        done = self.assigning(_fault="", version=object(), **values)
+        return [self.assigning(_fault=fault), *writes, done]
 
     def committing(self, make: Callable[[], Record]) -> list[Step]:
-        """The table `checkpoint` has a journal's bytes, in parts numbered by their start."""
+        """The steps of a checkpoint. Its table has a journal, in parts numbered by their start."""
         self._require_usable()
         growth = self._journal.grown(make)
         frame = memoryview(b"".join(growth.frame))

@@ -16,7 +16,7 @@ from streameval._files.read.time_cells import NO_TIME
 from streameval._files.task import Task
 from streameval._inputs.column import shown
 from streameval._inputs.times import CheckedTimes, clock, latest_allowed
-from streameval._join.events import read_mixed
+from streameval._join.events import EventReader
 from streameval._monitor.lines import LONGEST_LINE
 from streameval._monitor.positions import Positions
 
@@ -73,9 +73,7 @@ class Events:
             if self._is_join:
                 given["id"] = np.array(given["id"].to_pylist(), object)
                 arguments = rows.has_prediction, rows.has_label, given
-                self._target._add_events(
-                    lambda fed, before, _: read_mixed(fed, before, *arguments), self._max_future
-                )
+                self._target._add_events(self._max_future, EventReader.mixed, *arguments)
             else:
                 given["time"] = CheckedTimes(given["time"])
                 self._target.update(given.pop("y"), given.pop("score"), **given)

@@ -3,10 +3,11 @@
 import math
 import time
 import uuid
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
@@ -52,9 +53,13 @@ def replayed(events, max_wait, max_pending, key_at):
     return (len(matches), len(waiting["predict"]), *lost.values(), unmatched), matches
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-@given(data=st.data(), random=seeds, max_pending=st.sampled_from([2, 5, 100]))
-def test_it_follows_its_rules_whatever_the_batching(case, data, random, max_pending):
+# The rules are the same for every case, and each case gets streams of its own.
+@settings(max_examples=settings().max_examples // 4)
+@pytest.mark.parametrize("name", CASES)
+@given(data=st.data(), random=seeds)
+def test_it_follows_its_rules_whatever_the_batching(name, data, random):
+    case, random = CASES[name], Random(f"{name} {random.random()}")
+    max_pending = random.choice([2, 5, 100])
     rows = data.draw(case.rows) + case.sample
     events, kind = [("advance", None, 0)], "predict"
     for at in range(1, len(rows)):
@@ -229,3 +234,54 @@ def test_memory_is_bounded_by_the_limits():
         sizes.append(join.nbytes)
     assert join.stats[:4] == (10_000, 250, 0, 9750)
     assert max(sizes[100:]) < 1.2 * max(sizes[:50])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"default_label": 0}, {"keep": "last", "max_pending": 4}], ids=str
+)
+@settings(max_examples=settings().max_examples // 2)
+@given(random=seeds)
+def test_a_single_event_does_what_a_batch_of_one_does(options, random):
+    def build():
+        fed = se.TimeWindow(se.Sliced(se.BinaryMetrics(ignore_label=9)), 20, 5, 10, 30, every=10)
+        return se.LabelJoin(fed, 10, unlabelled=se.Sliced(se.ScoreDistribution()), **options)
+
+    single, batched, clock = build(), build(), 1000
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time", lambda: clock)
+        for at in range(40):
+            clock += random.choice([0, 0.5, 1, 1, 2] * 6 + [-100])
+            name = at // 5 + random.randrange(4)
+            more = {"time": random.choice([None, clock, clock - 3, clock - 15])}
+            if random.random() < 0.5:
+                call, value = "label", random.choice([0, 1, True, 0.0, 9])
+            else:
+                call, value = "predict", random.randrange(20) / 20
+                more |= {"key": random.choice("cba"), "sample_weight": random.choice([None, 0, 2])}
+            getattr(single, call)(name, value, **more)
+            getattr(batched, call)([name], [value], **more)
+    assert single.to_bytes() == batched.to_bytes()
+
+
+def test_plain_single_events_need_no_batch(monkeypatch):
+    join = se.LabelJoin(se.TimeWindow(se.Sliced(se.BinaryMetrics()), "1h", "1m"), "2h")
+    join.predict([0, 1], [0.1, 0.9], key="a")
+    join.label([0, 1], [0, 1])
+    monkeypatch.delattr(se.LabelJoin, "_add_events")
+    join.predict(2, 0.95, key="b")
+    join.label(2, 0)
+    assert (join.compute()["b"].fp, join.compute().overall.roc_auc) == (1, 0.5)
+
+
+def test_entries_expire_by_their_times_in_a_long_disorderly_stream():
+    """There are enough for the queues to be rebuilt, and for most to be out of order."""
+    rng, count = np.random.default_rng(0), 2000
+    times, is_labelled = np.arange(count) - rng.integers(300, size=count), rng.random(count) < 0.8
+    join = se.LabelJoin(se.BinaryMetrics(), 400)
+    for start in range(0, count, 100):
+        ids, now = np.arange(start, start + 100), times[: start + 100].max()
+        join.predict(ids, np.full(100, 0.5), time=times[ids])
+        join.label(ids[is_labelled[ids]], np.ones(is_labelled[ids].sum()))
+        left = times[: start + 100][~is_labelled[: start + 100]]
+        assert join.stats.expired == (left < now - 400).sum()
+        assert join._stats_at(int(now + 150) * 10**6).pending == (left >= now - 250).sum()

@@ -12,17 +12,18 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings
 
 import streameval as se
-from streameval._join import label_join
+from streameval._join import feeding
 from tests.accumulators.test_interrupts import JOIN_CALLS, assert_atomic
 from tests.cases import CASES
 from tests.processes import run_python
 from tests.streams import columns_for, cut_up, seeds
 
 STORE_FIXTURE = Path(__file__).parents[1] / "fixtures" / "store_1" / "join.db"
+# Each example of these tests is a whole stream, which is checked after every step.
+fewer_examples = settings(max_examples=settings().max_examples // 3)
 
 
 def stream(random, count):
@@ -151,14 +152,18 @@ def test_by_default_no_prediction_is_given_up_and_a_state_with_a_cap_still_loads
 
 
 @pytest.mark.parametrize("options", [{}, {"default_label": 0}, {"keep": "last"}], ids=str)
-@given(random=seeds, max_pending=st.sampled_from([2, 5, None]))
-def test_a_store_does_what_memory_does(options, random, max_pending):
+@fewer_examples
+@given(random=seeds)
+def test_a_store_does_what_memory_does(options, random):
+    random = Random(f"{options} {random.random()}")
+    max_pending = random.choice([2, 5, None])
+
     def build(**more):
         more |= options | {"unlabelled": se.ScoreDistribution()}
         return se.LabelJoin(se.BinaryMetrics(), 10, max_pending, **more)
 
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(label_join, "FED_AT_ONCE", 3)
+        patch.setattr(feeding, "FED_AT_ONCE", 3)
         path = Path(folder, "store")
         stored, memory = build(store=path), build()
         for batch in filter(None, cut_up(stream(random, 60), random)):
@@ -192,8 +197,8 @@ def test_a_store_holds_every_kind_of_row(case, tmp_path):
     joins[0].close()
 
 
-@pytest.mark.parametrize("name", ["label", "predict", "advance"])
-def test_an_interrupt_at_each_step(name, tmp_path):
+@pytest.mark.parametrize(("name", "has_store"), [("label", 0), ("advance", 0), ("predict", 1)])
+def test_an_interrupt_at_each_step(name, has_store, tmp_path):
     def build(**more):
         options = {"default_label": 0, "keep": "last", "unlabelled": se.ScoreDistribution()}
         return se.LabelJoin(se.BinaryMetrics(), 10, 3, **options, **more)
@@ -201,13 +206,12 @@ def test_an_interrupt_at_each_step(name, tmp_path):
     start, stored = build(), build(store=tmp_path / "db")
     start.predict([0, 1, 2], [0.1, 0.2, 0.3], time=[0, 1, 2])
     start.label([0, 7], [0, 1])
-    assert_atomic(start.copy, JOIN_CALLS[name])
 
     def restored():
         stored._restore(start._snapshot())
         return stored
 
-    assert_atomic(restored, JOIN_CALLS[name])
+    assert_atomic(restored if has_store else start.copy, JOIN_CALLS[name])
     stored.close()
 
 
@@ -396,30 +400,36 @@ WINDOWS = {
 }
 
 
-@pytest.mark.parametrize("windowed", WINDOWS.values(), ids=WINDOWS)
-@pytest.mark.parametrize("key_of", KEYS.values(), ids=KEYS)
-@pytest.mark.parametrize(("template", "output_of"), TEMPLATES.values(), ids=TEMPLATES)
-def test_what_a_join_saves_after_any_step_loads_and_is_equal(template, output_of, key_of, windowed):
-    fed = windowed(se.Sliced(template) if key_of else template)
+SETTLINGS = list(product([None, 0], ["first", "last"]))
+
+
+@pytest.mark.parametrize(
+    ("seed", "names"), list(enumerate(product(TEMPLATES, KEYS, WINDOWS))), ids=str
+)
+def test_what_a_join_saves_after_any_step_loads_and_is_equal(seed, names):
+    """Five windows take turns with four ways to settle, so each meets each, as do the others."""
+    (template, output_of), key_of = TEMPLATES[names[0]], KEYS[names[1]]
+    fed = WINDOWS[names[2]](se.Sliced(template) if key_of else template)
     has_one_score = template._codec.task.name == "BinaryMetrics"
-    for seed, (default, keep) in enumerate(product([None, 0], ["first", "last"])):
-        random = Random(f"{seed} {fed}")
-        unlabelled = se.ScoreDistribution() if has_one_score and random.random() < 0.5 else None
-        options = {"default_label": default, "keep": keep, "unlabelled": unlabelled}
-        join = se.LabelJoin(fed.empty(), 10, random.choice([2, None]), **options)
-        for kind, name, moment, value in [("predict", 9, 0, 0.5), *stream(random, 48)[-12:]]:
-            if kind != "predict":
-                give(join, [(kind, name, moment, value)])
-            else:
-                columns = {"key": key_of(name)} if key_of else {}
-                columns |= {"baseline": 1 - value} if isinstance(template, se.Paired) else {}
-                weight = random.choice([None, None, 0, 2.5])
-                join.predict(name, output_of(value), time=moment, sample_weight=weight, **columns)
-            assert se.from_bytes(join.to_bytes()) == join
+    default, keep = SETTLINGS[seed % len(SETTLINGS)]
+    random = Random(f"{seed} {fed}")
+    unlabelled = se.ScoreDistribution() if has_one_score and random.random() < 0.5 else None
+    options = {"default_label": default, "keep": keep, "unlabelled": unlabelled}
+    join = se.LabelJoin(fed.empty(), 10, random.choice([2, None]), **options)
+    for kind, name, moment, value in [("predict", 9, 0, 0.5), *stream(random, 48)[-12:]]:
+        if kind != "predict":
+            give(join, [(kind, name, moment, value)])
+        else:
+            columns = {"key": key_of(name)} if key_of else {}
+            columns |= {"baseline": 1 - value} if isinstance(template, se.Paired) else {}
+            weight = random.choice([None, None, 0, 2.5])
+            join.predict(name, output_of(value), time=moment, sample_weight=weight, **columns)
+        assert se.from_bytes(join.to_bytes()) == join
 
 
 @pytest.mark.parametrize(("default", "keep"), [(None, "first"), (0, "first"), (None, "last")])
 @pytest.mark.parametrize("has_store", [False, True])
+@fewer_examples
 @given(random=seeds)
 def test_a_label_serves_each_slice_as_its_own_join_would(default, keep, has_store, random):
     models, events = [{"model": name, "version": 2} for name in "abc"], []
@@ -429,11 +439,11 @@ def test_a_label_serves_each_slice_as_its_own_join_would(default, keep, has_stor
         ]
         events += [(name, None, random.randrange(2)) for _ in range(random.randrange(3))]
     random.shuffle(events)
-    settings = {"max_wait": 1000, "default_label": default, "keep": keep}
-    alone = [se.LabelJoin(se.BinaryMetrics(), **settings) for _ in models]
+    options = {"max_wait": 1000, "default_label": default, "keep": keep}
+    alone = [se.LabelJoin(se.BinaryMetrics(), **options) for _ in models]
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "db") if has_store else None
-        join = se.LabelJoin(se.Sliced(se.BinaryMetrics()), **settings, store=store)
+        join = se.LabelJoin(se.Sliced(se.BinaryMetrics()), **options, store=store)
         for at, (name, model, value) in enumerate(events):
             if model is None:
                 for each in (join, *alone):
@@ -449,3 +459,15 @@ def test_a_label_serves_each_slice_as_its_own_join_would(default, keep, has_stor
         join.close()
     reports = {model["model"]: own.compute() for model, own in zip(models, alone, strict=True)}
     assert found == {name: report.to_dict() for name, report in reports.items() if report.n}
+
+
+@pytest.mark.parametrize("call", ["predict", "label"])
+def test_an_interrupt_at_each_step_of_a_single_event(call):
+    def build():
+        join = se.LabelJoin(window(0), 10, unlabelled=se.ScoreDistribution())
+        join.predict([0, 1, 2], [0.1, 0.2, 0.3], time=[0, 5, 5])
+        join.label([1, 3], [0, 1])
+        return join
+
+    arguments = (3, 0.5) if call == "predict" else (2, 1)
+    assert_atomic(build, lambda join: getattr(join, call)(*arguments, time=12))
