@@ -70,12 +70,13 @@ class Chore:
 
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """A batch makes many tuples and no cycles, and Python would search them again and again."""
+    """A batch makes many objects and no cycles, and Python would search them again and again."""
     thresholds = gc.get_threshold()
     gc.set_threshold(1 << 19)
     try:
         yield
     finally:
+        gc.freeze()  # The command is about to end, so the events that wait need no last search.
         gc.set_threshold(*thresholds)
 
 
