@@ -16,6 +16,7 @@ from streameval._join.feeding import column_of
 from streameval._join.matching import NO_TIME, Counts, Matching, Rules
 from streameval._saving.fields import Encoded, narrowest, refusal_is_impossible, require
 from streameval._saving.rows import decode_names, decode_rows, encode_rows
+from streameval._state.counts import MAX_ROWS
 
 _Entry = TypeVar("_Entry", bound=Entry)
 
@@ -92,7 +93,7 @@ def decode_matching(
     elsewhere = fields.get("elsewhere", [0, 0])
     require(type(now) is int and NO_TIME <= now <= LATEST, "its time is out of range")
     require(isinstance(elsewhere, list) and len(elsewhere) == 2, "a count is missing or negative")
-    are_counts = all(type(n) is int and n >= 0 for n in (*counts, *elsewhere))
+    are_counts = all(type(n) is int and 0 <= n <= MAX_ROWS for n in (*counts, *elsewhere))
     require(are_counts, "a count is missing or negative")
     # A held row's label may have waited for its prediction, and so can be older than the rest.
     oldest = [*[rules.max_wait] * 4, now - NO_TIME]
