@@ -3,7 +3,19 @@
 from libc.math cimport frexp, ldexp
 from libc.stdlib cimport qsort
 
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define prefetch(address) __builtin_prefetch(address, 1)
+    #else
+    #define prefetch(address) ((void)0)
+    #endif
+    """
+    void prefetch(const void* address) noexcept nogil
+
 cdef enum:
+    # Memory is asked for this many rows ahead, since the groups come in no order.
+    ROWS_AHEAD = 16
     # Up to here, sorting by insertion is quicker than calling the library.
     FEW_SCORES = 32
 
@@ -34,22 +46,30 @@ def numbered(ids):
         for at in range(found):
             slot_of(<Slot*>table.data, bits, seen[at])[0] = Slot(seen[at], at + 1)
         while done < rows and found < <Py_ssize_t>1 << (bits - 1):
+            if done + ROWS_AHEAD < rows:
+                prefetch(<Slot*>table.data + hashed(given[done + ROWS_AHEAD], bits))
             slot = slot_of(<Slot*>table.data, bits, given[done])
             if not slot.number:
                 slot[0], seen[found], found = Slot(given[done], found + 1), given[done], found + 1
             out[done], done = slot.number - 1, done + 1
         regain_gil(thread)
     order = distinct[:found].argsort()
-    cdef cnp.ndarray ranks = order.argsort()
+    cdef cnp.ndarray ranks = new_vector(found, cnp.NPY_INTP)
+    for at in range(found):
+        (<Py_ssize_t*>ranks.data)[(<Py_ssize_t*>(<cnp.ndarray>order).data)[at]] = at
     for at in range(rows):
         out[at] = (<Py_ssize_t*>ranks.data)[out[at]]
     return distinct[order], numbers
 
 
+cdef inline uint64_t hashed(int64_t id, int bits) noexcept nogil:
+    cdef uint64_t odd = <uint64_t>0x9E3779B9 << 32 | <uint64_t>0x7F4A7C15, at = <uint64_t>id * odd
+    return (at ^ at >> 32) * odd >> (64 - bits)
+
+
 cdef inline Slot* slot_of(Slot* slots, int bits, int64_t id) noexcept nogil:
     """The one that has the id, or else the free one where it belongs."""
-    cdef uint64_t odd = <uint64_t>0x9E3779B9 << 32 | <uint64_t>0x7F4A7C15, at = <uint64_t>id * odd
-    at = (at ^ at >> 32) * odd >> (64 - bits)
+    cdef uint64_t at = hashed(id, bits)
     while slots[at].number and slots[at].id != id:
         at = (at + 1) & ((<uint64_t>1 << bits) - 1)
     return slots + at
@@ -84,6 +104,9 @@ def aucs_by_group(groups, Py_ssize_t count, is_positive, cnp.ndarray scores, wei
     for at in range(2, size):
         ends[at] += ends[at - 1]
     for at in range(rows):
+        if at + 2 * ROWS_AHEAD < rows:
+            prefetch(ends + 2 * group[at + 2 * ROWS_AHEAD] + 1)
+            prefetch(dealt + ends[2 * group[at + ROWS_AHEAD] + (y[at + ROWS_AHEAD] != 0) + 1])
         place = 2 * group[at] + (y[at] != 0) + 1
         dealt[ends[place]] = Scored(score_at(scores, at), weight[at] if weight != NULL else 1)
         ends[place] += 1
