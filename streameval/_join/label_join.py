@@ -24,6 +24,10 @@ from streameval._reports.layout import Report
 from streameval._wrappers.time_window import TimeWindow
 
 
+class OtherSettingsError(TypeError, ValueError):
+    """A store was written by a join of another kind, or with other settings."""
+
+
 class LabelJoin(Accumulator[Report], runs=Joining):
     """Feeds an accumulator the rows whose prediction and label have both come, in either order.
 
@@ -108,7 +112,11 @@ class LabelJoin(Accumulator[Report], runs=Joining):
     def _open(self, store: Store) -> None:
         try:
             if store.saved is not None:
-                saved = self._adopted(rebuild(store.saved), "resume", shown(store.path))
+                earlier = rebuild(store.saved)
+                try:
+                    saved = self._adopted(earlier, "resume", shown(store.path))
+                except (TypeError, ValueError) as error:
+                    raise OtherSettingsError(*error.args) from None
                 for own, part in zip(self._parts[:2], saved.state.parts, strict=False):
                     if own:
                         _require_no_loss(own, part, store.path)

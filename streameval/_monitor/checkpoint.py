@@ -16,7 +16,10 @@ from streameval._saving.journal import JournalFile
 
 
 class Checkpoint:
-    """With a store, that is the checkpoint, and any file is a copy of all but its events."""
+    """Where a monitor saves itself: a file, a store, or both.
+
+    With both, it resumes from the store. The file is then a copy of all but the waiting events.
+    """
 
     def __init__(self, target: Any, task: Task, settings: Settings) -> None:
         self._target, self._path, self._renamed = target, settings.checkpoint, settings.renamed
@@ -25,7 +28,7 @@ class Checkpoint:
         reading = {"id": task.id, "offset": settings.offset, "partition": settings.partition}
         columns = task.noted_columns() | {name: as_list(own) for name, own in reading.items()}
         self.origin, self._run = Origin(columns), secrets.token_hex(8)
-        # These two are of what the monitor has resumed from.
+        # If the monitor has resumed, these are that file's path and the origin of its rows.
         self.source: str | None = None
         self.saved: Origin | None = None
         if self._store is not None and (self._store.notes or target._latest() is not None):
@@ -40,7 +43,7 @@ class Checkpoint:
             self._resume(self._path)
 
     def _require_copy(self, path: str) -> None:
-        """The store is about to replace that file, which so must have no rows of its own."""
+        """The store's state is about to replace that file, so it must have no rows of its own."""
         fields = load_as(path, lambda record: record.fields)
         sources = Origin.read(fields).sources.keys()
         if not (sources <= self.origin.sources.keys() if sources else "elsewhere" in fields):
@@ -74,7 +77,7 @@ class Checkpoint:
         self.origin = saved._replace(columns=self.origin.columns)
 
     def note(self, origin: Origin) -> None:
-        """Called after each batch, so that whatever is saved agrees with the rows."""
+        """Takes the origin after each batch, so that whatever is saved agrees with the rows."""
         run = {self._run: lines} if (lines := origin.lines["lines"]) else {}
         self.origin = origin._replace(sources={**origin.sources, **run})
         if self._store is not None:

@@ -40,13 +40,13 @@ def _page(report: Any, notes: Sequence[str]) -> Page:
 
 
 def _drawn(page: Page, width: int) -> Group:
-    """All as `Text`, in which brackets are no markup."""
+    """Everything is a `Text`, so that brackets in a user's names are not read as markup."""
     tables = (_table(grid, width) for grid in page.grids)
     return Group(Text(page.title), *tables, *map(Text, page.notes))
 
 
 def _table(grid: Grid, width: int) -> Table:
-    """Without the last columns, if they do not fit. A number cut short would look right."""
+    """The columns that fit. The others are left out, since a number cut short would look right."""
     ends = accumulate(max(map(cell_len, column)) + 2 for column in zip(*grid, strict=True))
     count = max(2, sum(end <= width for end in ends))
     columns = [

@@ -20,12 +20,13 @@ from streameval._join.events import EventReader
 from streameval._monitor.lines import LONGEST_LINE
 from streameval._monitor.positions import Positions
 
+# A third label may outnumber the negative one by this many lines, and still be taken for a slip.
 _STRAYS = 2
 _TOO_LONG = BadRow(f"it is past the limit of {LONGEST_LINE:,} bytes. Send shorter lines.")
 
 
 class Events:
-    """Feeds a window, or with an id column a join."""
+    """Converts lines and feeds them to a window, or to a join if they have a column of ids."""
 
     def __init__(
         self, target: Any, task: Task, positions: Positions | None, saved: Origin | None
@@ -45,12 +46,13 @@ class Events:
         names = list(dict.fromkeys([*task.columns(), *more_columns]))
         optional = names if self._is_join else more_columns
         self._records = JsonRecords(Wanted(names, optional, task.options()))
+        self.good_lines = 0
         self._undated = 0  # These bad lines came before the stream had a time.
-        # Only so many more lines with a third label are taken for strays.
+        # Each negative row allows one more line with a third label.
         self._strays_allowed = _STRAYS + target.compute().n
 
     def apply(self, lines: Sequence[bytes | None], first_number: int) -> Rows:
-        """Gives the rows, with the faults of the bad lines."""
+        """Feeds the lines, of which None is one that was too long. It gives what they held."""
         whole = [_TOO_LONG if line is None else line for line in lines] if None in lines else lines
         cells = self._records.line_cells(cast(Any, whole), first_number)
         if self._positions is not None:
@@ -63,6 +65,7 @@ class Events:
         (rows,) = with_settled_times(iter([rows]), lambda: self._converter.times)
         self._require_right_negative(rows)
         self._require_weights_on_predictions(rows)
+        self.good_lines += rows.count + rows.weightless
         if not (self._is_join or rows.has_label.all()):
             rows = _without_pending(rows)
         before = self._target._latest()
@@ -78,7 +81,7 @@ class Events:
                 given["time"] = CheckedTimes(given["time"])
                 self._target.update(given.pop("y"), given.pop("score"), **given)
         if len(rows.bad_places) or self._undated:
-            self._miss(rows, before)
+            self._count_bad_lines(rows, before)
         if self._positions is not None:
             self._positions.advance()
         return rows
@@ -95,7 +98,7 @@ class Events:
                 )
 
     def _require_right_negative(self, rows: Rows) -> None:
-        """Of 0 and -1, the first is taken as negative. If the other is commoner, that was wrong."""
+        """Whichever of 0 and -1 came first is the negative label. It must not be the rarer one."""
         if not isinstance(self.labels, TwoLabels):
             return
         for (role, _), labels in rows.columns.items():
@@ -110,9 +113,9 @@ class Events:
                 "the right one with --neg-label, or pass --pos-label and --rest if both are."
             )
 
-    def _miss(self, rows: Rows, before: int | None) -> None:
+    def _count_bad_lines(self, rows: Rows, before: int | None) -> None:
         """Files each bad line under the stream's time as it came, which no batching changes."""
-        # A bad label leaves its prediction without one, unless that then gets a default.
+        # A bad label shows in the coverage as its prediction expires, unless a default hides it.
         has_default = self._target._codec.settings.get("default_label") is not None
         places = rows.bad_places[~rows.bad_labels | has_default]
         places = np.append(np.zeros(self._undated, np.intp), places)
@@ -134,7 +137,6 @@ def _without_pending(rows: Rows) -> Rows:
         columns=rows.by_label()[0],
         has_label=everywhere,
         has_prediction=everywhere,
-        weightless=rows.weightless + rows.count - len(everywhere),
         bad_places=places,
         bad_labels=np.zeros(len(places), bool),
     )

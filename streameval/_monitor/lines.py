@@ -14,6 +14,8 @@ _HANDOVER_SECONDS = 0.2
 
 
 class Lines:
+    """A thread reads at most one batch ahead, so a slow monitor slows its writer down."""
+
     def __init__(self) -> None:
         self.has_ended = False
         self._chunks: queue.SimpleQueue[bytes | OSError] = queue.SimpleQueue()
@@ -21,7 +23,7 @@ class Lines:
         self._has_room = threading.Condition()
         self._partial, self._is_too_long, self._after_return = b"", False, False
         self._is_stopping = False
-        # `select` takes no pipes on Windows, and so a thread waits.
+        # `select` takes no pipes on Windows, and so a thread does the waiting.
         own = os.dup(standard_input().fileno())  # The thread can outlive the stream.
         threading.Thread(target=self._read, args=[own], daemon=True).start()
 

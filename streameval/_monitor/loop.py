@@ -17,7 +17,7 @@ from streameval._files.reference import Reference
 from streameval._files.task import Task, source_of
 from streameval._inputs.column import path_text
 from streameval._inputs.times import SECOND, clock
-from streameval._join.label_join import LabelJoin
+from streameval._join.label_join import LabelJoin, OtherSettingsError
 from streameval._monitor.checkpoint import Checkpoint, other_options
 from streameval._monitor.display import live_table
 from streameval._monitor.events import Events
@@ -37,7 +37,7 @@ from streameval._saving.locking import lock_beside
 from streameval.integrations.prometheus import Collector
 
 POLL_SECONDS = 0.1
-# The commonest reason for bad lines is that of so many of the latest.
+# The review names the commonest cause among this many of the latest bad lines.
 _RECENT_CAUSES = 200
 LINE_COUNTS = {
     "lines": "Lines read.",
@@ -52,11 +52,11 @@ class Display(NamedTuple):
     context: Context
     gates: Sequence[Gate]
     frequency_weights: bool
-    is_quiet: bool  # It prints no table.
+    is_quiet: bool  # A quiet monitor prints no table.
 
 
 class Chore:
-    """Runs now and then, but never for more than a fifth of the time."""
+    """A job that runs at intervals, which grow so that it takes at most a fifth of the time."""
 
     def __init__(self, job: Callable[[], object], micros: int, starts_now: bool = False) -> None:
         self._job, self._seconds = job, micros / SECOND
@@ -94,8 +94,8 @@ def opened_monitor(
         reference = saved.suited_to(task.accumulator(), Origin(task.noted_columns()))
         try:
             target = settings.accumulator(task)
-        except (TypeError, ValueError) as error:
-            raise other_options(error) if "cannot resume" in str(error) else error from None
+        except OtherSettingsError as error:
+            raise other_options(error) from None
         if isinstance(target, LabelJoin):
             stack.callback(target.close)
         blank = Status(target.empty(), None, reference)
@@ -112,7 +112,8 @@ class Monitor:
         self._target, self._settings, self._reference = target, settings, reference
         self._has_times, self._source = task.time is not None, source_of(["-"], task)
         checkpoint = self._checkpoint = Checkpoint(target, task, settings)
-        self._positions, self._unsaved = None, ""  # The second says why the last save failed.
+        self._positions = None
+        self._unsaved = ""  # If the last save failed, this says why.
         if settings.offset is not None:
             columns = [settings.offset, *settings.partition]
             self._positions = Positions(task, columns, checkpoint.origin)
@@ -120,12 +121,15 @@ class Monitor:
         if checkpoint.source is not None:
             place = f", after {self._positions}" if checkpoint.origin.positions else ""
             tell(f"Resumed from {path_text(checkpoint.source)}{place}.")
-        self._lines = self._good_lines = self._bad_lines = 0
+        self._lines = self._bad_lines = 0
         self._last_told, self._evicted = -math.inf, self._count_evicted()
-        self._note()
+        self._update_origin()
 
     def run(self) -> tuple[Any, Origin, Outcome, Sequence[str], InputError | None]:
-        """Gives the accumulator, its origin and its outcome, no doubts, and any refusal."""
+        """Reads until the input ends or a signal comes, and gives what the outputs are made of.
+
+        That is the accumulator, its origin, its outcome, no further notes, and any refusal.
+        """
         settings, is_quiet = self._settings, self._display.is_quiet
         with ExitStack() as stack:
             signals, chores = stack.enter_context(stopping_signals()), []
@@ -137,7 +141,7 @@ class Monitor:
                 app = application(lambda: self._outcome(self._now()), self, self._display.gates)
                 stack.enter_context(serving(settings.host, settings.port, settings.allow_host, app))
             if settings.checkpoint is not None or settings.store is not None:
-                self._checkpoint.save()  # Now, so that a path that cannot be written shows at once.
+                self._checkpoint.save()  # A path that cannot be written then shows at once.
                 stack.callback(self._checkpoint.save)
                 chores.append(Chore(self._try_to_save, settings.checkpoint_every))
             if settings.settles_late and not self._has_times:
@@ -154,12 +158,12 @@ class Monitor:
                     chore.run_if_due()
             self._apply(lines.rest())
         # A stream that has brought no times of its own is as old as the clock says.
-        now = self._target._latest() if self._has_times and self._good_lines else self._now()
+        now = self._target._latest() if self._has_times and self._events.good_lines else self._now()
         outcome = self._outcome(now, is_final=True)
         if is_quiet:
             tell("\n".join(outcome.notes))
         refusal = None
-        if self._bad_lines > self._good_lines + self._line_counts()["replayed_lines"]:
+        if self._bad_lines > self._events.good_lines + self._line_counts()["replayed_lines"]:
             refusal = InputError(
                 f"most lines were bad ({self._bad_lines:,}), so the report cannot be trusted and "
                 "passes no --require. The first ones are told above."
@@ -173,8 +177,7 @@ class Monitor:
         rows = self._events.apply(lines, self._lines + 1)
         first_bad = self._bad_lines + 1
         self._lines, self._bad_lines = self._lines + len(lines), self._bad_lines + rows.bad_rows
-        self._good_lines += rows.count + rows.weightless
-        self._note()
+        self._update_origin()
         self._causes += (problem.fault.cause for problem in rows.problems)
         # After the first few, one bad line a second is told, so that none can flood the log.
         for count, problem in enumerate(rows.problems, first_bad):
@@ -182,7 +185,7 @@ class Monitor:
                 self._last_told = time.monotonic()
                 tell(f"Skipped {problem.told('standard input', 'line')}")
         if self._count_evicted() > self._evicted:
-            self._evicted = math.inf  # This is told once.
+            self._evicted = math.inf  # No count passes this, so the warning is given once.
             remedy = "." if self._settings.store else ", or pass --store."
             tell(
                 f"Warning: {self._target._arguments['max_pending']:,} predictions wait, and the "
@@ -196,7 +199,7 @@ class Monitor:
         replayed = 0 if self._positions is None else self._positions.passed_over
         return dict(zip(LINE_COUNTS, (self._lines, self._bad_lines, replayed), strict=True))
 
-    def _note(self) -> None:
+    def _update_origin(self) -> None:
         origin = self._checkpoint.origin._replace(
             lines=self._line_counts(), spellings=dict(self._events.labels.spellings)
         )

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,8 @@ from streameval._inputs.column import listed, shown
 _OFFSET = r"^-?[0-9]{1,18}$"
 _BEFORE_ALL = int(np.iinfo(np.int64).min)
 _UNKNOWN = -1  # No line has this checksum.
-# A line has these marks after its offset, and a repeat is no further on in any of them.
+# A repeated line is no further on than its original, by any of the three marks after its offset.
+# If one of those is higher than ever, the line is no repeat, for one of these reasons.
 _SIGNS = (
     "its time is later than any before",
     "no label so far has had so high an offset",
@@ -28,29 +29,41 @@ _SIGNS = (
 )
 
 
+class _Reached(NamedTuple):
+    """How far one partition has been read. The first four are its lines' highest marks."""
+
+    offset: int
+    time: int
+    label_offset: int
+    prediction_offset: int
+    last_checksum: int = _UNKNOWN  # This is the checksum of the line with the highest offset.
+    first_offset: int = _UNKNOWN
+    first_checksum: int = _UNKNOWN
+
+
 class Positions:
-    """Without partitions, the one position is under the empty name."""
+    """What each partition has reached. A stream without partitions has one, with an empty name."""
 
     def __init__(self, task: Task, columns: Sequence[str], saved: Origin) -> None:
-        """`columns` has the offset's, and then the partitions'."""
+        """`columns` names the column of the offsets, and then those of the partitions."""
         self._task, self.columns, self.passed_over = task, columns, 0
-        # Each partition has its highest marks, its last line's checksum, and its first line's
-        # offset and checksum.
+        # An older checkpoint has only the offsets.
         self._reached = {
-            name: [offset, *saved.reached.get(name, [NO_TIME, offset, offset, *[_UNKNOWN] * 3])]
+            name: _Reached(offset, *saved.reached.get(name, (NO_TIME, offset, offset)))
             for name, offset in saved.positions.items()
         }
         self._next = self._reached, 0
 
     def noted(self, origin: Origin) -> Origin:
+        """The origin with these positions in it, for a checkpoint."""
         return origin._replace(
-            positions={name: own[0] for name, own in self._reached.items()},
-            reached={name: own[1:] for name, own in self._reached.items()},
+            positions={name: own.offset for name, own in self._reached.items()},
+            reached={name: list(own[1:]) for name, own in self._reached.items()},
         )
 
     def unseen(self, cells: Cells, reader: TimeReader) -> Cells:
         """The lines past every earlier one of their partition. `advance` then moves on to them."""
-        cells = self._placed(cells)
+        cells = self._with_positions(cells)
         marks, names, codes = self._marks(cells, reader), [""], np.zeros(len(cells.rows), np.intp)
         if parts := [cells.columns[name] for name in self.columns[1:]]:
             slash = pa.scalar("/", pa.large_string())
@@ -67,7 +80,7 @@ class Positions:
         self._reached, repeats = self._next
         self.passed_over += repeats
 
-    def _placed(self, cells: Cells) -> Cells:
+    def _with_positions(self, cells: Cells) -> Cells:
         """The lines that have an offset and a partition. The others are bad."""
         offset, *partitions = self.columns
         texts = cells.columns[offset]
@@ -83,6 +96,7 @@ class Positions:
         return cells._replace(problems=problems).only(is_valid)
 
     def _marks(self, cells: Cells, reader: TimeReader) -> NDArray[np.int64]:
+        """A row for each line: its offset, its time, and its offset again for each half it has."""
         task, offsets = self._task, np.asarray(cells.columns[self.columns[0]].cast("i8"))
         times = np.full(len(offsets), NO_TIME)
         if task.time is not None:
@@ -96,29 +110,27 @@ class Positions:
 
     def _follow(
         self, name: str, cells: Cells, lines: NDArray[np.intp], marks: NDArray[np.int64]
-    ) -> tuple[NDArray[np.bool_], list[int]]:
+    ) -> tuple[NDArray[np.bool_], _Reached]:
         """Which of one partition's lines are new, and what it has then reached."""
-        fresh = [
-            *[_BEFORE_ALL] * marks.shape[1],
-            _UNKNOWN,
-            marks.item(0),
-            _checksum(cells, lines.item(0)),
-        ]
-        *before, checksum, first_offset, first_checksum = self._reached.get(name, fresh)
-        highest = np.maximum.accumulate(np.vstack([before, marks]))
+        before = self._reached.get(name) or _Reached(*[_BEFORE_ALL] * 4)._replace(
+            first_offset=marks.item(0), first_checksum=_checksum(cells, lines.item(0))
+        )
+        highest = np.maximum.accumulate(np.vstack([before[:4], marks]))
         is_higher = marks > highest[:-1]
         is_new = is_higher[:, 0]
         last_new = np.maximum.accumulate(np.where(is_new, lines, -1))
-        if checksum == _UNKNOWN:  # A checkpoint with only the offset says nothing of the times.
+        if before.last_checksum == _UNKNOWN:  # An older checkpoint says nothing of the times.
             is_higher[last_new < 0, 1] = False
 
         def last_checksum(at: int) -> int:
-            return checksum if last_new[at] < 0 else _checksum(cells, last_new.item(at))
+            line = last_new.item(at)
+            return before.last_checksum if line < 0 else _checksum(cells, line)
 
-        is_first, is_last = marks[:, 0] == first_offset, marks[:, 0] == highest[:-1, 0]
+        # Only the first and the last line can be known again by their checksums.
+        is_first, is_last = marks[:, 0] == before.first_offset, marks[:, 0] == highest[:-1, 0]
         for at in np.flatnonzero(~is_new & (is_higher.any(axis=1) | is_first | is_last)).tolist():
             signs = [sign for sign, is_so in zip(_SIGNS, is_higher[at, 1:], strict=True) if is_so]
-            known = last_checksum(at) if is_last[at] else first_checksum
+            known = last_checksum(at) if is_last[at] else before.first_checksum
             if signs or known not in (_UNKNOWN, _checksum(cells, lines.item(at))):
                 sign = signs[0] if signs else "another line has had that offset"
                 place = f" in partition {shown(name)}" * bool(name)
@@ -129,18 +141,15 @@ class Positions:
                     f"offsets have started again, add {highest[at, 0] + 1} to the new ones, or "
                     "start another checkpoint."
                 )
-        return is_new, [
-            *highest[-1].tolist(),
-            last_checksum(len(lines) - 1),
-            first_offset,
-            first_checksum,
-        ]
+        ends = last_checksum(len(lines) - 1), before.first_offset, before.first_checksum
+        return is_new, _Reached._make([*highest[-1].tolist(), *ends])
 
     def __str__(self) -> str:
         if len(self.columns) == 1:
-            return f"offset {listed([own[0] for own in self._reached.values()])}"
+            return f"offset {listed([own.offset for own in self._reached.values()])}"
         each = (
-            f"{own[0]} in partition {shown(name)}" for name, own in sorted(self._reached.items())
+            f"{own.offset} in partition {shown(name)}"
+            for name, own in sorted(self._reached.items())
         )
         return f"offset {', '.join(each)}"
 

@@ -70,26 +70,30 @@ class _Follower:
         self._counts: Counter[str] = Counter()
         self._last_counts: dict[str, Counter[str]] = {}
         self._told: set[object] = set()
-        self._left: dict[str, tuple[float, Shard]] = {}  # This has when each of these shards left.
+        self._left: dict[str, tuple[float, Shard]] = {}  # Each shard that is gone, and since when.
         self._review = Throttled(lambda: self._outcome(self._total).review)
 
     def refresh(self) -> None:
-        """Each change in a shard's state is told once."""
         total = refreshed(self._total, self._settings.paths, self._settings.renamed)
         for shard in total.shards if total is not self._total else ():
-            if shard.counts:
-                # A monitor's runs say whose counts these are, under whatever name.
-                runs = [source for source, lines in shard.origin.sources.items() if lines > 1]
-                known = (self._last_counts.get(name) for name in (*reversed(runs), shard.path))
-                counts, before = (
-                    _counters(shard.accumulator),
-                    next(filter(None, known), Counter[str]()),
-                )
-                self._counts = self._counts + (counts - before)
-                self._last_counts |= dict.fromkeys([*runs[-1:], shard.path], counts)
+            if shard.is_counted:
+                self._add_growth(shard)
+        self._note_departures(total)
+        self._total = total
+        self._tell_changes(total)
+
+    def _add_growth(self, shard: Shard) -> None:
+        """A shard is known again by its monitor's runs, even if its file has been renamed."""
+        runs = [source for source, lines in shard.origin.sources.items() if lines > 1]
+        known = (self._last_counts.get(name) for name in (*reversed(runs), shard.path))
+        counts, before = _counters(shard.accumulator), next(filter(None, known), Counter[str]())
+        self._counts = self._counts + (counts - before)
+        self._last_counts |= dict.fromkeys([*runs[-1:], shard.path], counts)
+
+    def _note_departures(self, total: Total) -> None:
         paths, sources = {shard.path for shard in total.shards}, total.origin.sources.keys()
         left = self._left | {
-            own.path: (time.time(), own) for own in self._total.shards if own.counts
+            own.path: (time.time(), own) for own in self._total.shards if own.is_counted
         }
         # A shard that was only renamed, or rolled up into another, has not left.
         self._left = {
@@ -97,7 +101,9 @@ class _Follower:
             for path, (since, shard) in left.items()
             if path not in paths and not shard.origin.sources.keys() <= sources
         }
-        self._total = total
+
+    def _tell_changes(self, total: Total) -> None:
+        """Each change in a shard's state is told once."""
         news = {(shard.path, self._state(shard), shard.repeated): shard for shard in total.shards}
         for path, state, repeated in news.keys() - self._told:
             plain = f"{path_text(path)} is {state}" + (f": {repeated}" if repeated else ".")
@@ -129,18 +135,18 @@ class _Follower:
             return None, f"{error!s} It is not used."
         return None, ""
 
-    def _of_shards(self, total: Total) -> Iterator[str]:
-        """What is wrong with any of them."""
+    def _troubles(self, total: Total) -> Iterator[str]:
+        """A sentence for each shard that is unusable, has left, or has stopped getting rows."""
         yield from filter(None, map(self._trouble, total.shards))
         patience = self._settings.stale_after
         for path, (since, shard) in self._left.items():
             # Its rows are missed for as long as they would have been in the window.
             if (age := time.time() - since) * SECOND < max(patience, shard.reach):
                 yield f"{path_text(path)} left {format_duration(age)} ago, and its rows with it."
-        ends = {shard.path: shard.newest for shard in total.shards if shard.counts}
+        ends = {shard.path: shard.newest for shard in total.shards if shard.is_counted}
         newest = max((end for end in ends.values() if end is not None), default=None)
         for shard in total.shards if newest is not None else ():
-            is_running = self._state(shard) == "ok" and shard.counts and shard.origin.lines
+            is_running = self._state(shard) == "ok" and shard.is_counted and shard.origin.lines
             if is_running and (newest or 0) - (end := ends[shard.path] or 0) > patience:
                 lag = f"for {format_duration(((newest or 0) - end) / SECOND)}" if end else "yet"
                 yield f"{path_text(shard.path)} is still saved, but has had no rows {lag}."
@@ -150,14 +156,14 @@ class _Follower:
         origin, accumulator = total.origin, total.accumulator or BinaryMetrics()
         more = reference, origin.missed, settings.frequency_weights, origin.missed_in
         status = Status(accumulator, self._now(total), *more)
-        found = [Finding("shard", text=text) for text in self._of_shards(total)]
+        found = [Finding("shard", text=text) for text in self._troubles(total)]
         gaps = [problem] * bool(problem)
         gaps += ["There is no saved state to show yet."] * (total.accumulator is None)
         context = Context(settings.title, (), not settings.replay, found, gaps, reword=in_options)
         notes = [*status_notes(status), *stale_notes(status, can_replay=True)]
         rows = [[path_text(own.path), self._state(own), _age(own)] for own in total.shards]
         table = Page("Shards", [[["shard", "state", "seconds since saved"], *rows]], [])
-        counted = format_count(sum(own.counts for own in total.shards), "shard", "shards")
+        counted = format_count(sum(own.is_counted for own in total.shards), "shard", "shards")
         return Outcome(
             status, context, Source(counted, origin.columns.get("by", ())), notes, [table]
         )

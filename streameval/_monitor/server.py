@@ -1,4 +1,4 @@
-"""The port of `monitor` and `serve`."""
+"""The HTTP server of `monitor` and `serve`."""
 
 import ipaddress
 import logging

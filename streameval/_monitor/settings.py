@@ -18,7 +18,7 @@ from streameval._wrappers.time_window import TimeWindow
 _STEPS = [round(s * SECOND) for s in (86_400, 3600, 600, 60, 10, 1, 0.1, 0.01)]
 _FEWEST_PANES = 20
 _EVERY, _HISTORY = "1d", 90 * DAY
-# By default it keeps no more periods than this, and no fewer than that.
+# The default history is cut or stretched to hold a number of periods between these two.
 _MOST_PERIODS, _FEWEST_PERIODS = 400, 12
 
 
@@ -91,7 +91,7 @@ class Settings:
             )
         unlabelled: Any = None
         if task.pred is None and not task.is_multilabel:
-            # It has no delay, since its purpose is to show what is happening now.
+            # This window has no delay, since its purpose is to show what is happening now.
             unlabelled = self._window(task.without_labels().accumulator(), 0, task.timezone)
         return LabelJoin(
             window,
@@ -118,7 +118,8 @@ class Settings:
         if self.default_label is None:
             return None
         rule = task.label_rule()
-        # Found classes may turn out to be text, but a setting cannot change with them.
+        # Classes that look like numbers may later turn out to be text, but a setting cannot
+        # change then. So the default label is read as if text had come already.
         rule.preview([""])
         (label,) = rule.settled([task.default_label(self.default_label, rule)])
         return [label] * len(task.labels) if task.is_multilabel else label

@@ -22,16 +22,16 @@ STATES = ("ok", "stale", "unreadable", "mismatched")
 class Shard(NamedTuple):
     path: str
     signature: object = None  # The file is read again once this differs.
-    # These three are from the last time that it could be read.
+    # The next three fields are from the last time that the file could be read.
     saved_at: float | None = None
     accumulator: Any = None
     origin: Origin = Origin()
     unreadable: str = ""
     mismatched: str = ""
-    repeated: str = ""  # Other shards have all its rows, and nothing is amiss.
+    repeated: str = ""  # If other shards have all its rows, this says so. That is no fault.
 
     @property
-    def counts(self) -> bool:
+    def is_counted(self) -> bool:
         return self.accumulator is not None and not (self.mismatched or self.repeated)
 
     @property
@@ -70,7 +70,7 @@ def refreshed(total: Total, paths: Sequence[str], renamed: Renamed) -> Total:
     if [shard[:2] for shard in shards] == [shard[:2] for shard in total.shards]:
         return total
     # The largest group of shards that merge counts. In a tie, those that counted before stay.
-    was_counted = {shard.path for shard in total.shards if shard.counts}
+    was_counted = {shard.path for shard in total.shards if shard.is_counted}
     readable = [shard for shard in shards if shard.accumulator is not None]
     readable.sort(key=lambda shard: shard.path not in was_counted)
     repeats = repeats_among({shard.path: shard.origin for shard in readable})
@@ -125,7 +125,7 @@ def _mismatch(part: _Part, merged: Any, members: Sequence[_Part]) -> str:
 
 
 def _files(paths: Sequence[str]) -> Iterator[str]:
-    """A folder's drafts and locks start with a dot. Stores hold no state that others can read."""
+    """The paths, with each folder's files. Drafts, locks and stores in a folder are left out."""
     for path in paths:
         try:
             names = sorted(os.listdir(path))

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def stopping_signals(at_once: bool = False) -> Iterator[list[int]]:
-    """Gives a list of those that have come. Nothing else happens, so none cuts a save short.
+    """Gives a list, to which each signal is only added, so that none cuts a save short.
 
-    With `at_once`, one ends the command as an exception would, so that scratch files are removed.
+    With `at_once`, a signal ends the command as an exception would, which removes scratch files.
     """
     caught: list[int] = []
 
