@@ -100,7 +100,7 @@ class BinaryTask(ScoredTask[BinaryState]):
             state.rows + batch.rows,
             state.counts.plus(counts),
             state.is_off_scale or (self._watches_scale and is_off_scale),
-            state.scores.plus(SplitRows._make(split), batch.rows),
+            state.scores.plus(SplitRows._make(split)),
             squares,
         )
 
@@ -116,7 +116,7 @@ class BinaryTask(ScoredTask[BinaryState]):
     def running_pairs(self, track: Any, state: BinaryState) -> Any:
         """Follows the AUC, unless a float could not hold the pairs or number the grid's cells."""
         histogram, (won, possible) = state.histogram, state.pairs
-        shift, runs, entries = histogram.as_rivals()
+        shift, runs, entries = histogram.start_of_running_pairs()
         if possible > 1e300 or (not histogram.exact and shift < 64 - sys.float_info.mant_dig):
             return None
         spare = (self.max_bins or sys.maxsize) - entries

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval._core import core
 from streameval._metrics.counts import Formula
 from streameval._metrics.intervals import effective_rows
 from streameval._metrics.ranking import (
@@ -21,7 +22,7 @@ from streameval._metrics.ranking import (
     sweep,
 )
 from streameval._state.counts import ClassCounts, Masses
-from streameval._state.joint import JointScores, cell_starts, dense_ranks
+from streameval._state.joint import JointScores, dense_ranks
 from streameval._state.matrix import Cells
 from streameval._state.pairs import weighted_mean
 from streameval._state.sorting import Indices
@@ -231,7 +232,7 @@ def paired_spreads(
             held = (table[2 + side] > 0).nonzero()[0]
             moves = both[side].take(held)
             if joint.shift is not None:
-                starts = cell_starts(table.scores[held], joint.shift)
+                starts = core.cell_starts(table.scores[held], joint.shift)
                 sizes, own_masses = np.diff(starts, append=len(moves)), table[2 + side][held]
                 shares = own_masses / np.add.reduceat(own_masses, starts).repeat(sizes)
                 cell_means = np.add.reduceat(shares * moves, starts)

@@ -82,7 +82,7 @@ class BinnedHistogram:
         counts = (positives[cut:], negatives[cut:], negatives[:cut], positives[:cut])
         return threshold, Confusion(*(masses.sum().item() for masses in counts))
 
-    def as_rivals(self) -> tuple[int, list[Any], int]:
+    def start_of_running_pairs(self) -> tuple[int, list[Any], int]:
         """What `RunningPairs` starts from: the shift, each class's run, and the number of bins."""
         scores, _, positives, negatives = self.table()
         cells = core.grid_cells(scores, self.shift).astype(np.float64)

@@ -166,7 +166,7 @@ class Columns(NamedTuple):
         counts = None if threshold is None else _count_at_threshold(block, threshold)
         if counts is not None and self.counts is not None:
             counts = counts.plus(self.counts)
-        return Columns(counts, self.histograms.plus(block, block.rows))
+        return Columns(counts, self.histograms.plus(block))
 
 
 class OneColumn(NamedTuple):
@@ -229,7 +229,7 @@ class ColumnSorter(Sorter[Sequence[Histogram]]):
         scores, truth, _ = zip(*chunks, strict=True)
         return Block(np.concatenate(scores, -1), np.concatenate(truth, -1), _weights_of(chunks))
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return limits_for_scores(self.columns, self.max_bins, is_part)
 
     def nbytes(self, value: Sequence[Histogram]) -> int:

@@ -65,7 +65,7 @@ class ExactHistogram(NamedTuple):
             counts = counts.plus(Confusion(fp=above, tn=below))
         return threshold, counts
 
-    def as_rivals(self) -> tuple[int, list[Any], int]:
+    def start_of_running_pairs(self) -> tuple[int, list[Any], int]:
         """What `RunningPairs` starts from: a shift of 0, the runs, and their number of entries."""
         runs = [
             (is_positive, run.scores, run.cumulative)

@@ -60,7 +60,7 @@ class ChunkKeeper(Sorter[Sequence[GroupChunk]]):
     def join(self, chunks: Sequence[GroupChunk]) -> GroupChunk:
         return GroupChunk.of(join_batches([chunk.unpacked() for chunk in chunks]))
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return sys.maxsize, sys.maxsize
 
     def nbytes(self, value: Sequence[GroupChunk]) -> int:

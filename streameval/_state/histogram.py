@@ -161,7 +161,7 @@ class ScoreSorter(Sorter[Histogram]):
             join_weights(weights[1], map(len, negatives)),
         )
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return limits_for_scores(1, self.max_bins, is_part)
 
     def would_shrink(self, value: Histogram, chunks: Sequence[SplitRows]) -> bool:

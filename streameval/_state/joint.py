@@ -113,11 +113,6 @@ def dense_ranks(values: NDArray[Any]) -> Indices:
     return ranks
 
 
-def cell_starts(ascending: Scores, shift: int) -> Indices:
-    """Where each cell of the grid starts among those scores."""
-    return core.cell_starts(ascending, shift)
-
-
 def _grid_keys(scores: Scores) -> Keys:
     """The keys of scores in any order. The core takes only ascending ones."""
     order, keys = core.sorting_order(scores), np.empty(len(scores), np.uint64)
@@ -217,7 +212,7 @@ class JointSorter(Sorter[JointScores]):
         positives, negatives = zip(*(chunk.on_grid(shift).sides for chunk in chunks), strict=True)
         return JointScores(_join_pairs(positives), _join_pairs(negatives), shift)
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         """Sorting a pair takes several times the memory that a score does, so fewer may wait."""
         return limits_for_scores(1, self._max_bins and self._max_bins // 5, is_part)
 
@@ -284,7 +279,7 @@ class JointCounts(NamedTuple):
         return Batch(truth, model, baseline=baseline)
 
 
-class OutcomeSorter(Sorter[JointCounts]):
+class JointCountSorter(Sorter[JointCounts]):
     """Sums chunks of true and predicted classes into one `JointCounts`."""
 
     def sort(self, values: Sequence[JointCounts], chunks: Sequence[Any]) -> JointCounts:
@@ -296,7 +291,7 @@ class OutcomeSorter(Sorter[JointCounts]):
         masses = join_masses([part.masses for part in chunks], [part.squares for part in chunks])
         return JointCounts.of([keys.y, keys.outputs, keys.baseline], *masses)
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return waiting_cells(is_part), sys.maxsize
 
     def would_shrink(self, value: JointCounts, chunks: Sequence[Any]) -> bool:

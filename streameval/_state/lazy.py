@@ -44,7 +44,7 @@ class Sorter(ABC, Generic[Value]):
         """One chunk with the rows of all."""
 
     @abstractmethod
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         """How many rows wait before `would_shrink` is first asked, and how many may wait at most.
 
         `is_part` says that the value belongs to a slice or a pane. There can be thousands of
@@ -103,14 +103,14 @@ class Lazy(Generic[Value]):
         """Pickles the sorted value, since a long chain of links would overflow the stack."""
         return Lazy.of, (self.sorter, self.value())
 
-    def plus(self, chunk: Any, rows: float) -> "Lazy[Value]":
+    def plus(self, chunk: Any) -> "Lazy[Value]":
         """Links a chunk in O(1). Nobody may change the chunk afterwards."""
-        waiting = self._waiting_rows + rows
+        waiting = self._waiting_rows + chunk.rows
         return Lazy(self.sorter, (self, chunk), waiting, self._new_links + 1, self._next_check)
 
     def merged(self, others: "Sequence[Lazy[Value]]") -> "Lazy[Value]":
         """Links the others' rows. They are sorted in at the next compaction at the latest."""
-        return self.plus(_MergedParts(tuple(others)), math.inf)
+        return self.plus(_MergedParts(tuple(others)))
 
     def value(self) -> Value:
         """All the rows, sorted. Only the first call does the work."""
@@ -139,7 +139,7 @@ class Lazy(Generic[Value]):
         """Sorts or joins the waiting rows if that is due, which bounds their memory."""
         if self._link is None:
             return
-        first_check, most = self.sorter.room(is_part)
+        first_check, most = self.sorter.waiting_limits(is_part)
         if self._waiting_rows >= max(first_check, self._next_check):
             root, chunks = self._walk_back()
             # The rows are counted again, since a report may have sorted some of them meanwhile.
@@ -159,7 +159,7 @@ class Lazy(Generic[Value]):
         if len(short) > 1:
             for chunk in chunks:
                 if chunk.rows >= self.sorter.short_rows:
-                    earlier = earlier.plus(chunk, chunk.rows)
+                    earlier = earlier.plus(chunk)
             self._link = earlier, self.sorter.join(short)
         self._new_links = 0
 
@@ -207,7 +207,7 @@ class Discarded(Lazy[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Discarded, ()
 
-    def plus(self, chunk: Any, rows: float) -> "Discarded":
+    def plus(self, chunk: Any) -> "Discarded":
         return self
 
     def value(self) -> NoReturn:

@@ -135,7 +135,7 @@ class CellSorter(Sorter[SortedRuns]):
         truth, predicted, *masses = zip(*parts, strict=True)
         return Cells(np.concatenate(truth), np.concatenate(predicted), *join_masses(*masses))
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return waiting_cells(is_part), waiting_cells(is_part)
 
 
@@ -200,7 +200,7 @@ class MatrixCounts(NamedTuple):
         cells = cells.renumbered(slot_of)
         margins = widened(self.margins, len(slots), np.result_type(self.margins, cells.masses))
         count_cells(margins, cells)
-        return MatrixCounts(self.rows + rows, slots, margins, self.unsorted.plus(cells, cells.rows))
+        return MatrixCounts(self.rows + rows, slots, margins, self.unsorted.plus(cells))
 
 
 def present_keys(matrix: Matrix) -> list[Any]:
@@ -269,7 +269,7 @@ def merge_matrices(parts: Sequence[MatrixCounts]) -> MatrixCounts:
     for part in others:
         moved = np.fromiter(map(slots.__getitem__, part.slots), np.intp, len(part.slots))
         margins[:, moved] += part.margins
-        unsorted = unsorted.plus(_MergedCells(part.unsorted, moved), math.inf)
+        unsorted = unsorted.plus(_MergedCells(part.unsorted, moved))
     return MatrixCounts(rows, slots, margins, unsorted)
 
 

@@ -84,7 +84,7 @@ class Groups(Wrapper[GroupedState]):
             batch = batch._replace(y=truth, outputs=predicted)
         # A slice's rows still have the names of the whole batch's groups, which the cut drops.
         chunk = GroupChunk.of(batch.cut(0, batch.rows).copy())
-        return GroupedState(overall, state.chunks.plus(chunk, batch.rows))
+        return GroupedState(overall, state.chunks.plus(chunk))
 
     def merge_filled(self, states: Sequence[GroupedState]) -> GroupedState:
         wholes, (first, *others) = zip(*states, strict=True)

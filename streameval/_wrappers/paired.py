@@ -31,7 +31,7 @@ from streameval._saving.joint import (
     encode_joint_scores,
     require_matrix_of,
 )
-from streameval._state.joint import JointCounts, JointScores, JointSorter, OutcomeSorter
+from streameval._state.joint import JointCounts, JointCountSorter, JointScores, JointSorter
 from streameval._state.lazy import Discarded, Lazy
 from streameval._wrappers.wrapper import PAIR, Wrapper
 
@@ -67,7 +67,7 @@ class TwoModels(Wrapper[PairedState]):
         self._empty = PairedState(
             task.empty(),
             task.empty(),
-            Lazy.of(OutcomeSorter(), outcomes),
+            Lazy.of(JointCountSorter(), outcomes),
             scores if self._pairs_scores else Discarded(),
         )
 
@@ -90,8 +90,8 @@ class TwoModels(Wrapper[PairedState]):
         return PairedState(
             task.add(state.model, own),
             task.add(state.baseline, other),
-            state.outcomes.plus(outcomes, outcomes.rows),
-            scores.plus(JointScores.of(batch), batch.rows) if self._pairs_scores else scores,
+            state.outcomes.plus(outcomes),
+            scores.plus(JointScores.of(batch)) if self._pairs_scores else scores,
         )
 
     def merge_filled(self, states: Sequence[PairedState]) -> PairedState:

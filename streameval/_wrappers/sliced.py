@@ -88,7 +88,7 @@ class _SliceSorter(Sorter[SliceStates]):
     def join(self, chunks: Sequence[_KeyedRows]) -> _KeyedRows:
         return self.chunk_of(join_batches([chunk.batch for chunk in chunks]))
 
-    def room(self, is_part: bool) -> tuple[int, int]:
+    def waiting_limits(self, is_part: bool) -> tuple[int, int]:
         return (lazy.LARGE_PART, lazy.LARGE_PART) if is_part else (0, 0)
 
     def nbytes(self, value: SliceStates) -> int:
@@ -200,7 +200,7 @@ class Slices(Wrapper[SlicedState]):
     def add(self, state: SlicedState, batch: Batch) -> SlicedState:
         chunk = self._sorter.chunk_of(batch.copy())
         ranks = least_ranks([state.ranks, cast(Any, batch.keys).ranks])
-        return SlicedState(state.rows + batch.rows, state.states.plus(chunk, chunk.rows), ranks)
+        return SlicedState(state.rows + batch.rows, state.states.plus(chunk), ranks)
 
     def merge_filled(self, states: Sequence[SlicedState]) -> SlicedState:
         rows, (first, *others), ranks = zip(*states, strict=True)
