@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import griffe
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).parent
+# The reports' own `cached` is a cached property, and so gives attributes and not methods.
+griffe.stdlib_decorators["streameval._reports.table.cached"] = {"cached", "property"}
 
 
 def on_files(files, config):

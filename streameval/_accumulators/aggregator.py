@@ -208,7 +208,7 @@ class Aggregator(Codec[State]):
     def nbytes(self, state: State) -> int: ...
 
     @abstractmethod
-    def fullness(self, state: State) -> float:
+    def share_of_limits(self, state: State) -> float:
         """The share of its limits that the state takes. Merging at most adds the shares up."""
 
     @abstractmethod
@@ -244,7 +244,7 @@ class Aggregator(Codec[State]):
         if not self.task.finds_classes:
             return self.waiting_bytes
         # A new class takes at least two bytes of a batch.
-        return min(self.waiting_bytes, int((1 - self.fullness(state)) * classes.MAX_CLASSES))
+        return min(self.waiting_bytes, int((1 - self.share_of_limits(state)) * classes.MAX_CLASSES))
 
     def require_keywords(self, given: Collection[str]) -> None:
         for name in given:
@@ -273,8 +273,6 @@ class Task(Aggregator[State]):
     classes: ClassIndex
     finds_classes = False
     binary_labels = BinaryLabels(1, is_declared=False, is_multilabel=True)
-    # A label and an output that `check_plain` always accepts, to stand in for a missing half.
-    plain_row: tuple[Any, Any] | None = None
 
     @property
     def task(self) -> Self:
@@ -291,6 +289,13 @@ class Task(Aggregator[State]):
     def compact(self, state: State, is_part: bool = False) -> None:
         for unsorted in self.unsorted(state):
             unsorted.compact(is_part)
+
+    def key_reader(self, known: KnownLabels) -> Callable[[Any], Any] | None:
+        """A function that gives a label's class, or None for a label that needs the full check.
+
+        Only a task whose row is one label and one value has such a function.
+        """
+        return None
 
     def class_keys(self, batch: Batch) -> tuple[Values, Values]:
         """Each row's true and predicted class, as keys of `classes`. Only `Paired` needs them."""

@@ -1,7 +1,7 @@
 """A binary task: each row is positive or negative, and has one score."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,6 @@ class BinaryTask(ScoredTask[BinaryState]):
         super().__init__(arguments)
         self._positive = self.settings["pos_label"]
         self.binary_labels = BinaryLabels(self._positive, arguments["pos_label"] is not None)
-        self.plain_row = self._positive, 0.5
         self._sorter = ScoreSorter(self.max_bins)
         if self.ranking:  # A small cap asks for little memory, so fewer rows wait.
             most = min(MOST_WAITING_BYTES, 8 * (self.max_bins or MOST_WAITING_BYTES))
@@ -69,13 +68,13 @@ class BinaryTask(ScoredTask[BinaryState]):
     def check_plain(
         self, y: Any, output: Any, weight: Any, columns: Keywords, known: KnownLabels
     ) -> Event | None:
-        return core.plain_event(self._sides(known.negative).get, True, y, output, weight)
+        return core.plain_event(self.key_reader(known), True, y, output, weight)
 
-    def _sides(self, negative: Label | None) -> dict[Any, bool]:
-        """Whether a label is the positive one, for those that need no further check."""
-        return (
-            {self._positive: True} if negative is None else {self._positive: True, negative: False}
-        )
+    def key_reader(self, known: KnownLabels) -> Callable[[Any], bool | None]:
+        """A label's class is whether it is the positive one."""
+        if known.negative is None:
+            return {self._positive: True}.get
+        return {self._positive: True, known.negative: False}.get
 
     def most_waiting_rows(self, most_bytes: int) -> int:
         return most_bytes // core.ROW_BYTES
@@ -86,7 +85,8 @@ class BinaryTask(ScoredTask[BinaryState]):
         if negative is None and self._positive == 1 and self.ignore_label != 0:
             negative = 0
         sides = self._positive, self._positive if negative is None else negative
-        return core.Rows(most, self._sides(negative).get if self.takes_labels else None, sides)
+        key_of = self.key_reader(KnownLabels(negative)) if self.takes_labels else None
+        return core.Rows(most, key_of, sides)
 
     def empty(self) -> BinaryState:
         return self._empty
@@ -143,7 +143,7 @@ class BinaryTask(ScoredTask[BinaryState]):
     def nbytes(self, state: BinaryState) -> int:
         return state.scores.nbytes
 
-    def fullness(self, state: BinaryState) -> float:
+    def share_of_limits(self, state: BinaryState) -> float:
         return state.rows / MAX_ROWS
 
     def same(self, state: BinaryState, other: BinaryState) -> bool:

@@ -179,15 +179,15 @@ class Buffer:
         aggregator = self.aggregator.respelled([other.aggregator for other in others])
         known = aggregator.task.shared([own.known for own in (self, *others)])
         state, chunks = self._backlog.parts()
-        spare, fullness = self._waiting_merges or (
+        spare, share_of_limits = self._waiting_merges or (
             aggregator.nbytes(state),
-            aggregator.fullness(state),
+            aggregator.share_of_limits(state),
         )
         spare -= merge.nbytes
-        fullness += sum(map(aggregator.fullness, merge.states))
-        if spare > 0 and fullness <= 0.5 and len(chunks) < MOST_CHUNKS:
+        share_of_limits += sum(map(aggregator.share_of_limits, merge.states))
+        if spare > 0 and share_of_limits <= 0.5 and len(chunks) < MOST_CHUNKS:
             merged = Buffer(aggregator, state, known, (*chunks, merge), self._bytes_for_successor())
-            merged._waiting_merges = spare, fullness
+            merged._waiting_merges = spare, share_of_limits
             return merged
         return _settled(aggregator, state, (*chunks, merge), known)
 

@@ -85,12 +85,13 @@ class ConfusionTask(Task[MatrixCounts]):
         ):
             predicted = core.class_keys(output, most)
             return None if predicted is None or y.shape != output.shape else Batch(truth, predicted)
-        return core.plain_event(
-            _key_reader(self.classes, known.least_class), False, y, output, weight
-        )
+        return core.plain_event(self.key_reader(known), False, y, output, weight)
+
+    def key_reader(self, known: KnownLabels) -> Callable[[Any], Any]:
+        return _key_reader(self.classes, known.least_class)
 
     def new_rows(self, known: KnownLabels, most: int) -> core.Rows:
-        return core.Rows(most, _key_reader(self.classes, known.least_class))
+        return core.Rows(most, self.key_reader(known))
 
     def running_counts(self, track: Any, state: MatrixCounts, follower: Follower) -> Any:
         example = example_of(self.report(self.empty()), "_matrix")
@@ -140,7 +141,7 @@ class ConfusionTask(Task[MatrixCounts]):
     def nbytes(self, state: MatrixCounts) -> int:
         return state.nbytes
 
-    def fullness(self, state: MatrixCounts) -> float:
+    def share_of_limits(self, state: MatrixCounts) -> float:
         found = len(state.slots) if self.finds_classes else 0
         return max(state.rows / MAX_ROWS, found / inputs.MAX_CLASSES)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from streameval._accumulators.buffer import Snapshot
 from streameval._inputs.classes import with_names_mapped
 from streameval._inputs.column import shown
-from streameval._saving.archive import Record
+from streameval._saving.archive import Record, is_store
 from streameval._saving.fields import impossible, newer, refusal_is_impossible
 from streameval._saving.journal import read_saved, with_shelf
 
@@ -79,6 +79,11 @@ def load_as(path: str | os.PathLike[str], read: Callable[[Record], Value]) -> Va
     """What `read` makes of the file's record, which may have the command's notes in it too."""
     with open(os.fspath(path), "rb") as file:
         try:
+            if is_store(path):
+                raise ValueError(
+                    "it is a join's store, which only LabelJoin(store=...) or monitor --store can "
+                    "open. For a state that others can read, use save() or --checkpoint."
+                )
             return read(read_saved(file))
         except ValueError as error:
             raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from error

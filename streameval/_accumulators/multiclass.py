@@ -331,7 +331,7 @@ class MulticlassCountsTask(MulticlassTask):
                 return self._check_in_full(y, output, weight, columns, known)
             reduced = reduce_scores(grid, self.logits)
         # One score stands for each row. It is invalid or off the scale if any in the row is.
-        extremes = Column.read(self.output_name, reduced.telltale)
+        extremes = Column.read(self.output_name, reduced.extreme)
         whole_shape = (*extremes.shape, self.classes.count)
         labels.require_shape_of(
             extremes._replace(shape=whole_shape, has_class_axis=True, source=output), _SHAPE_REMEDY

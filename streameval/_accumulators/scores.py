@@ -135,7 +135,7 @@ class ColumnTask(ScoredTask[State]):
     def as_held(self, y: Any, outputs: Any) -> tuple[Any, Any]:
         return y, ClassesLast(outputs)
 
-    def fullness(self, state: Any) -> float:
+    def share_of_limits(self, state: Any) -> float:
         """Micro averages count all columns' rows together."""
         return float(state.rows * self._column_settings.width / MAX_ROWS)
 

@@ -72,7 +72,7 @@ class ArrivalCounts(Aggregator[Arrivals]):
     def nbytes(self, state: Arrivals) -> int:
         return _BYTES_PER_KEY * (1 + len(state.by_key))
 
-    def fullness(self, state: Arrivals) -> float:
+    def share_of_limits(self, state: Arrivals) -> float:
         return 0.0
 
     def compact(self, state: Arrivals, is_part: bool = False) -> None:

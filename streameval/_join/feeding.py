@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streameval._accumulators import confusion
 from streameval._accumulators.aggregator import Aggregator, Keywords
 from streameval._accumulators.base import Accumulator
-from streameval._accumulators.binary import BinaryTask
 from streameval._accumulators.buffer import Step
 from streameval._core.matcher import JoinedRow, Prediction
 from streameval._core.singles import Outlet, SingleEvents
 from streameval._inputs.batch import join_batches
 from streameval._inputs.keys import as_argument, plain_key, plain_name
-from streameval._inputs.labels import KnownLabels, to_label
+from streameval._inputs.labels import to_label
 from streameval._inputs.times import CheckedTimes, event_time
 from streameval._join.backlog import Backlog
 
@@ -81,10 +79,10 @@ class Feeds(NamedTuple):
     def single_events(self, backlog: Backlog) -> SingleEvents | None:
         """The core's shortcut for single events, if a row is just one label and one value."""
         task = self.fed._codec.task
-        if self.fed._codec.baseline_task or (key_of := _key_reader(task, backlog.known)) is None:
+        if self.fed._codec.baseline_task or (key_of := task.key_reader(backlog.known)) is None:
             return None
         has_scores = not task.shapes.output_is_label
-        outlets = [Outlet(self.fed, _key_reader(task, self.fed._known()), has_scores, True)]
+        outlets = [Outlet(self.fed, task.key_reader(self.fed._known()), has_scores, True)]
         if self.arrivals is not None:  # These counts keep no least key, and so take any.
             outlets.append(Outlet(self.arrivals, None, has_scores, False))
         if self.unlabelled is not None:
@@ -101,10 +99,3 @@ class Feeds(NamedTuple):
             if batch.rows:
                 batches.append(batch)
         return [self.fed._adding_checked(join_batches(batches), known)] if batches else []
-
-
-def _key_reader(task: Any, known: KnownLabels) -> Any:
-    if isinstance(task, BinaryTask):
-        return task._sides(known.negative).get
-    is_matrix = isinstance(task, confusion.ConfusionTask)
-    return confusion._key_reader(task.classes, known.least_class) if is_matrix else None

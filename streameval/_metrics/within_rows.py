@@ -39,7 +39,7 @@ class ReducedScores(NamedTuple):
     predicted: Any
     # One score stands for the row in the checks: an invalid one if there is any, or else one that
     # lies outside [0, 1], or else the highest.
-    telltale: Any
+    extreme: Any
     ahead: Any = None  # These are the `classes_ahead`, if they are known already.
 
 

@@ -42,7 +42,7 @@ class Sweep(NamedTuple):
 
     @classmethod
     def of(cls, ranked: Any) -> "Sweep":
-        return cls(ranked._table.scores[::-1], counts_at_each(ranked._table))
+        return cls(ranked._ranking.table.scores[::-1], counts_at_each(ranked._ranking.table))
 
     def evenly_spaced(self) -> Any:
         """Places along the sweep. Each class has half, so rare positives get a smooth curve."""
@@ -94,7 +94,7 @@ def slider(model: Any) -> Iterator[Figure]:
 
 def _counts_at_stops(model: Any) -> dict[float, Confusion]:
     """By threshold: some real scores, the round numbers that split no bin, and the report's own."""
-    sweep, table = Sweep.of(model), model._table
+    sweep, table = Sweep.of(model), model._ranking.table
     scored = np.union1d(sweep.evenly_spaced(), sweep.at_round_targets())
     places = dict(zip(sweep.thresholds[scored].tolist(), scored.tolist(), strict=True))
     scale = Scale.covering(table.scores[[0, -1]].tolist(), 0)

@@ -21,7 +21,7 @@ from streameval._reports.layout import (
     format_threshold,
 )
 from streameval._reports.parts import AverageReport, ClassReport, ClassRows
-from streameval._reports.ranking import Decisions
+from streameval._reports.ranking import RankedAgainstRest
 from streameval._reports.table import (
     AVERAGES,
     BOUNDED,
@@ -38,7 +38,7 @@ from streameval._state.histogram import ScoredRows
 _CLASSES = ("positive", "negative")
 
 
-class BinaryReport(Printable, Decisions):
+class BinaryReport(Printable, RankedAgainstRest):
     """What `BinaryMetrics.compute()` returns. Later updates never change it.
 
     Whatever is undefined is NaN. `precision`, `recall`, `f1` and `fbeta` are those of the
@@ -208,7 +208,7 @@ class BinaryReport(Printable, Decisions):
                 is_bounded = row[0] in BOUNDED
                 row.append(format_bounds(*getattr(self, f"{row[0]}_bounds")) if is_bounded else "")
             notes.append(
-                f"Scores are gathered in {len(self._table.scores):,} bins, so the values "
+                f"Scores are gathered in {len(self._ranking.table.scores):,} bins, so the values "
                 "with bounds and the curves are estimates. The rest here is exact."
             )
         return Page(title, grids, notes)

@@ -17,7 +17,7 @@ from streameval._reports.classes import ClassesReport
 from streameval._reports.intervals import NoInterval
 from streameval._reports.layout import Page, format_threshold
 from streameval._reports.parts import AverageReport, ClassReport, ClassRows, ClassSquares
-from streameval._reports.ranking import Decisions
+from streameval._reports.ranking import RankedAgainstRest
 from streameval._reports.scores import Ranking
 from streameval._reports.table import AVERAGES, NO_RANKING, Gaps, Incomplete, cached, optional
 from streameval._state.columns import Columns, OneColumn, Outcomes
@@ -32,7 +32,7 @@ class ColumnSettings(NamedTuple):
     logits: bool
 
 
-class RankedClassReport(ClassReport, Decisions):
+class RankedClassReport(ClassReport, RankedAgainstRest):
     """One class against the rest. The first ranking metric that is read sorts all new rows."""
 
     def __init__(self, rows: ClassRows, threshold: float, logits: bool, gaps: Gaps) -> None:

@@ -287,7 +287,9 @@ class PairedReport(Printable, Comparable, Generic[Report]):
 
         joint = self._scores.value()
         squares = [cell_squares(side, frequencies) for side in joint.sides]
-        tables = [(own._table, own._squared_table(frequencies)) for own in self._reports]
+        tables = [
+            (own._ranking.table, own._ranking.squared_table(frequencies)) for own in self._reports
+        ]
         influences = map_threaded(influences_of, (0, 1), joint.rows)
         return variances.paired_spreads(joint, squares, tables, influences)
 

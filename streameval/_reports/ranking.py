@@ -19,10 +19,9 @@ from streameval._reports.table import NO_RANKING, cached, optional
 from streameval._state.counts import Confusion
 from streameval._state.groups import GroupedRows
 from streameval._state.histogram import RowsAt, ScoredRows
-from streameval._state.table import ScoreTable
 
 
-class Decisions(OneAgainstRest):
+class RankedAgainstRest(OneAgainstRest):
     """One class against the rest, with scores. Its `Ranking` and `Calibration` do the work.
 
     The losses and calibration need scores in [0, 1], or declared logits. For other scores they are
@@ -230,7 +229,7 @@ class Decisions(OneAgainstRest):
             >>> report.gains(bins=2).lift
             array([2., 1.])
         """
-        return thresholds.gains(self._table, read_bins(bins), self._ranking.rounding)
+        return thresholds.gains(self._ranking.table, read_bins(bins), self._ranking.rounding)
 
     @optional
     def calibration_curve(
@@ -323,7 +322,7 @@ class Decisions(OneAgainstRest):
         objective = thresholds.OBJECTIVES.get(name) or thresholds.saving(
             *read_costs(cost_fp, cost_fn)
         )
-        return thresholds.best_threshold(self._table, objective)
+        return thresholds.best_threshold(self._ranking.table, objective)
 
     @optional
     def threshold_for(
@@ -382,7 +381,7 @@ class Decisions(OneAgainstRest):
             return counts, counts if frequencies else scored.squares or counts
 
         with refusing_by_name(metric):
-            tables = self._table, self._squared_table(frequencies)
+            tables = self._ranking.table, self._ranking.squared_table(frequencies)
         return thresholds.threshold_for(
             *tables, metric, target, z, counts_at, self._ranking.rounding
         )
@@ -431,13 +430,3 @@ class Decisions(OneAgainstRest):
         if key in Calibration.METRICS:
             return self._ranking.by_row(key, self._calibration.influences(key), rows)
         return super()._row_influences(key, rows)
-
-    @property
-    def _table(self) -> ScoreTable:
-        return self._ranking.table
-
-    def _squared_table(self, frequencies: bool) -> ScoreTable:
-        return self._ranking.squared_table(frequencies)
-
-    def _forget_table(self) -> None:
-        self._ranking.forget_table()

@@ -374,7 +374,7 @@ def flat_values(view: Any) -> dict[str, float]:
         if key in values and NO_BOUNDS not in view._gaps:
             values |= under(f"{key}_bounds", value_or_nan(view, f"{key}_bounds")._asdict())
     if "ks" in values:
-        view._forget_table()
+        view._ranking.forget_table()
     return values
 
 

@@ -83,7 +83,7 @@ def main_intervals(
         with suppress(NoInterval):
             intervals[key] = report.interval(key)
     if isinstance(report, BinaryReport) and not keeps_table:
-        report._forget_table()
+        report._ranking.forget_table()
     return intervals
 
 

@@ -149,8 +149,8 @@ class Groups(Wrapper[GroupedState]):
     def nbytes(self, state: GroupedState) -> int:
         return self.inner.nbytes(state.overall) + state.chunks.nbytes
 
-    def fullness(self, state: GroupedState) -> float:
-        return self.inner.fullness(state.overall)
+    def share_of_limits(self, state: GroupedState) -> float:
+        return self.inner.share_of_limits(state.overall)
 
     def same(self, state: GroupedState, other: GroupedState) -> bool:
         return self.inner.same(state.overall, other.overall) and same_encoding(

@@ -138,8 +138,8 @@ class TwoModels(Wrapper[PairedState]):
         own = state.outcomes.nbytes + state.scores.nbytes
         return own + sum(map(self.inner.nbytes, self.parts(state)))
 
-    def fullness(self, state: PairedState) -> float:
-        return max(map(self.inner.fullness, self.parts(state)))
+    def share_of_limits(self, state: PairedState) -> float:
+        return max(map(self.inner.share_of_limits, self.parts(state)))
 
     def same(self, state: PairedState, other: PairedState) -> bool:
         return all(map(self.inner.same, self.parts(state), self.parts(other))) and all(

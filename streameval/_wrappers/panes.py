@@ -176,8 +176,8 @@ class Panes(Wrapper[PaneState]):
         held = {id(part): part for part in (*state.panes.values(), *last_panes, merged) if part}
         return sum(map(self.inner.nbytes, held.values()))
 
-    def fullness(self, state: PaneState) -> float:
-        return max(map(self.inner.fullness, state.panes.values()), default=0.0)
+    def share_of_limits(self, state: PaneState) -> float:
+        return max(map(self.inner.share_of_limits, state.panes.values()), default=0.0)
 
     def same(self, state: PaneState, other: PaneState) -> bool:
         is_in_step = (state.latest, state.dropped) == (other.latest, other.dropped)

@@ -120,7 +120,7 @@ class LastRows(Wrapper[RollingState]):
         held, summary = sum(batch.nbytes for batch in state.batches), state._summary
         return held + (0 if summary is None else self.inner.nbytes(summary))
 
-    def fullness(self, state: RollingState) -> float:
+    def share_of_limits(self, state: RollingState) -> float:
         return 0.0
 
     def same(self, state: RollingState, other: RollingState) -> bool:

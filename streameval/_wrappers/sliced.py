@@ -244,12 +244,14 @@ class Slices(Wrapper[SlicedState]):
     def nbytes(self, state: SlicedState) -> int:
         return state.states.nbytes
 
-    def fullness(self, state: SlicedState) -> float:
+    def share_of_limits(self, state: SlicedState) -> float:
         """Any slice can be displaced into `other`, so they count together."""
         parts = state.states.sorted_so_far().all()
         waiting = state.rows - sum(part.rows for part in parts)
         new_classes = 2 * waiting if self.task.finds_classes else 0
-        return float(sum(map(self.inner.fullness, parts)) + new_classes / classes.MAX_CLASSES)
+        return float(
+            sum(map(self.inner.share_of_limits, parts)) + new_classes / classes.MAX_CLASSES
+        )
 
     def same(self, state: SlicedState, other: SlicedState) -> bool:
         own, theirs = state.states.value(), other.states.value()

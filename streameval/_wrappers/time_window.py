@@ -280,8 +280,8 @@ class Window(Panes):
         held = state, state.past, state.set_aside and state.set_aside[0]
         return sum(map(super().nbytes, filter(None, held)))
 
-    def fullness(self, state: PaneState) -> float:
-        return max(map(super().fullness, filter(None, (state, state.past))))
+    def share_of_limits(self, state: PaneState) -> float:
+        return max(map(super().share_of_limits, filter(None, (state, state.past))))
 
     def same(self, state: PaneState, other: PaneState) -> bool:
         return super().same(state, other) and (

@@ -12,7 +12,7 @@ from streameval._metrics.ranking import Floats
 from streameval._reports.layout import format_name, shortened
 from streameval._reports.paired import PairedReport
 from streameval._reports.periods import PeriodsReport
-from streameval._reports.ranking import Decisions
+from streameval._reports.ranking import RankedAgainstRest
 
 # A longer legend would cover the picture. Each line keeps its label, for `ax.legend()`.
 MOST_LEGEND_ENTRIES = 16
@@ -66,7 +66,7 @@ def rankings(given: Any) -> list[Overlay]:
         for part in overlays(getattr(report, "per_class", report), name)
     ]
     for _, report in found:
-        if not isinstance(report, Decisions):
+        if not isinstance(report, RankedAgainstRest):
             raise TypeError(
                 f"got {shown(report)}, which has no scores to draw. Pass what compute() returned, "
                 "of an accumulator that takes scores."

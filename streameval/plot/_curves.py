@@ -45,7 +45,7 @@ def roc(report: Any, *, ax: Axes | None = None) -> Axes:
         )
         if hasattr(part, "threshold"):
             ax.plot(part.fpr, part.recall, color=line.get_color(), **_OPERATING_POINT)
-        part._forget_table()
+        part._ranking.forget_table()
     ax.plot([0, 1], [0, 1], **DASHED)
     return _as_unit_square(ax, legend="lower right")
 
@@ -92,7 +92,7 @@ def pr(report: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot([0, 1], [chance, chance], **style)
         if hasattr(part, "threshold"):
             ax.plot(part.recall, part.precision, color=color, **_OPERATING_POINT)
-        part._forget_table()
+        part._ranking.forget_table()
     return _as_unit_square(ax, legend="best")
 
 

@@ -45,7 +45,7 @@ def scores(report: Any, *, bins: int = 50, ax: Axes | None = None) -> Axes:
         'Score'
     """
     drawn, count = rankings(report), read_bins(bins)
-    tables = [overlay.value._table for overlay in drawn]
+    tables = [overlay.value._ranking.table for overlay in drawn]
     ends = [end for table in tables for end in _ends(table)] or [0, 1]
     edges = np.histogram_bin_edges(ends, count)
     ax = axes_for(ax, "Score", "Share of the class's rows")
@@ -85,14 +85,14 @@ def thresholds(report: Any, *, ax: Axes | None = None) -> Axes:
     drawn, ax = rankings(report), axes_for(ax, "Threshold", "")
     curves = {"F1": metrics.f1, "precision": metrics.precision, "recall": metrics.recall}
     for number, overlay in enumerate(drawn):
-        table = overlay.value._table
+        table = overlay.value._ranking.table
         counts, is_shown = counts_at_each(table), np.abs(table.scores) < _FURTHEST
         for at, (name, formula) in enumerate(curves.items()):
             values = np.flip(metrics.share(formula, counts))
             x, y = thinned(table.scores[is_shown], values[is_shown])
             style = _style(drawn, number, at)
             ax.plot(x, y, drawstyle="steps-pre", label=overlay.label(name), **style)
-        overlay.value._forget_table()
+        overlay.value._ranking.forget_table()
     ax.set_ylim(-0.02, 1.02)
     return add_legend(_with_thresholds(ax, drawn), "best")
 

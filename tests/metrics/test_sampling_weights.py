@@ -71,7 +71,7 @@ def check_counts(view, rows, are_flagged):
 
 def check_scores(view, rows):
     if hasattr(view, "roc_auc"):
-        table = view._squared_table(False)
+        table = view._ranking.squared_table(False)
         keys = [(y, table.scores[table.scores <= score][-1]) for y, score, _ in rows]
         cells = [(y, score) for y in (1, 0) for score in table.scores]
         assert held(cells, np.concatenate(table[2:])) == squared(keys, rows)
