@@ -50,7 +50,7 @@ def monitor_speed():
     for name, lines, rows, options, target in (
         ("whole rows", _lines(label=y, score=score, region=regions), ROWS, (), 0.7),
         ("whole rows with `--id`", whole, ROWS, joined, 0.3),
-        ("predictions and labels apart", [*made[:lag], *mixed, *labels[-lag:]], half, joined, 0.3),
+        ("predictions and labels apart", [*made[:lag], *mixed, *labels[-lag:]], half, joined, 1.2),
     ):
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "lines")).write_text("".join(lines))

@@ -189,9 +189,10 @@ def join():
 
     columns = ids, y, score, key, time
     singles = list(zip(*(column.tolist() for column in columns), strict=True))
-    times = race(contender(batches(1000, *columns)), contender(singles))
-    for form, seconds in zip(("in batches of 1,000", "one at a time"), times, strict=True):
-        yield Result(f"`LabelJoin`, a prediction and its label, {form}", duration(seconds), "", "")
+    batched, single = race(contender(batches(1000, *columns)), contender(singles))
+    workload = "`LabelJoin`, a prediction and its label"
+    yield Result(f"{workload}, in batches of 1,000", duration(batched), "", "")
+    yield Result(f"{workload}, one at a time", duration(single), "", "", "10 µs", single <= 10e-6)
 
     tracemalloc.start()
     join = se.LabelJoin(se.Sliced(se.BinaryMetrics(max_bins=16)), "2h")
