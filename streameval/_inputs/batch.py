@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import accumulate, count, groupby, pairwise, repeat
+from itertools import accumulate, chain, count, groupby, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -119,7 +119,7 @@ class Batch(NamedTuple):
             np.array(outputs) if is_binary else Coded.of(outputs),
             None if weights.count(1.0) == len(weights) else np.array(weights),
             None if keys[0] is None else Coded.of(keys),
-            None if times[0] is None else np.array(times, np.int64),
+            None if times[0] is None else _as_times(times),
         )
 
     @property
@@ -176,6 +176,13 @@ class Batch(NamedTuple):
         if self.weights is None:
             return self
         return self._replace(weights=unless_all_one(self.weights))
+
+
+def _as_times(times: Sequence[Any]) -> NDArray[np.int64]:
+    """A window's events have a pair of times each, which `np.array` would be slow to read."""
+    if type(times[0]) is not tuple:
+        return np.array(times, np.int64)
+    return np.fromiter(chain.from_iterable(times), np.int64).reshape(-1, 2)
 
 
 def join_rows(waiting: Any) -> Batch:

@@ -25,8 +25,8 @@ LONGEST = 100 * 366 * 86_400 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NANOSECONDS = np.dtype("M8[ns]")
-_NO_TIME = np.iinfo(np.int64).min  # This is also how NumPy stores NaT.
-_NO_ZONE = _NO_TIME + 1
+_INVALID = np.iinfo(np.int64).min  # This is also how NumPy stores NaT.
+_NO_ZONE = _INVALID + 1
 # Python's parser takes more than this, and would read epoch milliseconds as a time in 1701.
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(?![.,]).*)?)?")
 # pandas, Arrow and Polars print the type of times with a zone in these ways.
@@ -75,11 +75,12 @@ def read_row_times(value: Any, rows: Column, max_future: int | None, zone: tzinf
 
 
 def clock() -> int:
-    return plain_time(time.time())
+    return int(time.time() * SECOND)
 
 
 def latest_allowed(max_future: int | None) -> int:
-    return LATEST if max_future is None else min(LATEST, clock() + max_future)
+    allowed = LATEST if max_future is None else clock() + max_future
+    return allowed if allowed < LATEST else LATEST  # Every event comes here, and `min` is slow.
 
 
 def to_seconds(micros: int) -> float:
@@ -97,14 +98,14 @@ def plain_time(value: object, zone: tzinfo | None = None) -> int:
 
     `zone` is that of times which name none. Without it, they are taken only on a machine in UTC.
     """
-    if type(value) in (float, int):
-        return _floored(value, round) if abs(value) < 1e12 else _NO_TIME  # type: ignore[arg-type]
+    if type(value) is float or type(value) is int:
+        return _floored(value, round) if abs(value) < 1e12 else _INVALID
     if isinstance(value, str) and (match := _ISO.fullmatch(text := value.strip().upper())):
         with suppress(ValueError):
             kind = datetime if match[2] else date
             value = kind.fromisoformat(text if match[1] else f"{text}-01")
     if not isinstance(value, date) or value != value:  # pandas' NaT is a datetime.
-        return _NO_TIME
+        return _INVALID
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day, tzinfo=zone or UTC)
     elif value.utcoffset() is None:
@@ -191,7 +192,7 @@ def _as_micros(values: NDArray[Any], zone: tzinfo | None) -> Times:
         is_time = abs(values.astype("M8[s]").astype(np.int64)) < 1e12  # The next cast could wrap.
         is_time &= ~np.isnat(values)
         walls = np.where(is_time, values.astype("M8[us]").astype(np.int64), 0)
-        return np.where(is_time, from_wall(walls, zone or UTC), _NO_TIME)
+        return np.where(is_time, from_wall(walls, zone or UTC), _INVALID)
     if values.dtype.kind in "iuf":
         seconds = values.astype(np.float64)
         seconds[~(abs(seconds) < 1e12)] = -1e12
