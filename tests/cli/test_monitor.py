@@ -182,3 +182,12 @@ def test_a_terminal_gets_a_live_table_and_a_progress_bar(run, monkeypatch):
         shows("1 rows")
         assert process.wait(60) == 0
     assert json.loads(Path("log").read_text())["n"] == 1
+
+
+def test_a_line_end_that_is_cut_in_two_is_one_line_end(need, monkeypatch):
+    reading, writing = os.pipe()
+    with open(reading) as source, open(writing, "wb", buffering=0) as pipe:
+        monkeypatch.setattr("sys.stdin", source)
+        lines = need("streameval._monitor.lines").Lines()
+        taken = [lines.take(5) for part in (b"first\r", b"\nsecond\r\n") if pipe.write(part)]
+    assert taken == [[b"first"], [b"second"]]

@@ -181,6 +181,7 @@ def test_it_feeds_the_accumulator_it_was_handed():
         (lambda j: j.predict(7, 0.5, key="a", sample_weight=-1), ValueError, "sample_weight is -1"),
         (lambda j: j.predict(7, 0.5, key="a", time=time.time() + 4000), ValueError, "max_future"),
         (lambda j: j.label(1, 1, time=time.time() * 1000), ValueError, "not milliseconds"),
+        (lambda j: j.label(1, 1, time=time.time() + 4000), ValueError, "max_future"),
         (lambda j: j.label([1, 9], [1, -1]), ValueError, r"y\[1\] is -1: a third label"),
         (lambda j: j.label("1", 1), ValueError, "id is '1': text and numbers"),
         (lambda j: j.advance([1, 2]), TypeError, "one time"),

@@ -471,3 +471,40 @@ def test_an_interrupt_at_each_step_of_a_single_event(call):
 
     arguments = (3, 0.5) if call == "predict" else (2, 1)
     assert_atomic(build, lambda join: getattr(join, call)(*arguments, time=12))
+
+
+def test_a_late_slice_takes_no_label_that_may_have_been_corrected_since():
+    join = se.LabelJoin(se.Sliced(se.BinaryMetrics()), 10, keep="last")
+    join.predict(1, 0.9, key="old", time=0)
+    join.label([1, 1], [0, 1], time=[8, 9])
+    join.predict(1, 0.9, key="new", time=12)  # The corrected row has settled, and is gone.
+    join.advance(100)
+    assert (list(join.compute()), join.compute().overall.tp) == (["old"], 1)
+
+
+def test_saving_does_not_change_the_order_in_which_rows_settle():
+    join = se.LabelJoin(se.Rolling(se.BinaryMetrics(), 1), 10, default_label=0)
+    join.predict(1, 0.9, time=0)
+    join.label(1, 1)
+    join.predict(2, 0.8, time=0)
+    for each in (se.from_bytes(join.to_bytes()), join):
+        each.advance(11)
+        assert each.compute().tp == 1
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+def test_a_label_from_before_any_time_waits_from_the_first_one(has_store, tmp_path):
+    store = tmp_path / "db" if has_store else None
+    with closing(se.LabelJoin(se.BinaryMetrics(), 10, store=store)) as join:
+        join.label("early", 1)
+        join.predict(["a", "b"], [0.5, 0.5], time=[100, 111])
+        join.predict("early", 0.5, time=111)
+        assert (join.stats.matched, join.stats.unmatched_labels) == (0, 1)
+        assert se.from_bytes(join.to_bytes()).stats.unmatched_labels == 1
+        assert join._backlog.without_events().waiting == (2, 0)
+
+
+def test_loading_a_store_as_a_state_says_what_it_is(tmp_path):
+    opened(tmp_path / "db").close()
+    with pytest.raises(ValueError, match="it is a join's store"):
+        se.load(tmp_path / "db")
