@@ -168,7 +168,7 @@ def test_no_constant_that_a_test_patches_has_an_unpatched_copy():
     for path in Path(__file__).parent.rglob("*.py"):
         text = path.read_text(encoding="utf-8")
         patched.update(re.findall(r'setattr\(\s*[^,]+,\s*"(_?[A-Z][A-Z_]*)"', text))
-    patched.remove("MAX_CLASSES")  # `class_index.py` has a copy, for a limit that no test patches.
+
     for path in PACKAGE.rglob("*.py"):
         assert not patched.intersection(copies_in(tree_of(path))), path
 

@@ -32,7 +32,7 @@ class _Merge(NamedTuple):
     nbytes: int
 
 
-class Backlog:
+class BufferedState:
     """A state, and what waits after it: chunks, which are merges or copied rows, and then rows."""
 
     __slots__ = ("aggregator", "memo", "rows")
@@ -90,7 +90,7 @@ class Buffer:
         self.aggregator, self._known = aggregator, known
         self._most_bytes = self._spare_bytes = most_bytes
         self.rows = aggregator.new_rows(known, aggregator.most_waiting_rows(most_bytes))
-        self._backlog = Backlog(aggregator, state, chunks, self.rows)
+        self._buffered = BufferedState(aggregator, state, chunks, self.rows)
 
     @property
     def known(self) -> KnownLabels:
@@ -101,8 +101,8 @@ class Buffer:
 
     def latest(self) -> tuple[Any, int]:
         """The state with every row so far, and how many of `rows` are in it."""
-        memo = self._backlog.memo
-        state = self._backlog.state_at(stop := len(self.rows), memo)
+        memo = self._buffered.memo
+        state = self._buffered.state_at(stop := len(self.rows), memo)
         self._last_read_at = stop
         return state, stop
 
@@ -116,19 +116,19 @@ class Buffer:
         report, size = aggregator.warned_report(state), aggregator.followed_rows
         if last is not None and 0 < stop - last <= most_steps(size or ALL_ROWS):
             if size:
-                self.running = Follower(self._backlog, state, stop).running_counts()
+                self.running = Follower(self._buffered, state, stop).running_counts()
             else:
                 self.running = aggregator.relay(self.rows, stop, report)
         return report
 
     @property
     def nbytes(self) -> int:
-        state, chunks, _ = self._backlog.memo
+        state, chunks, _ = self._buffered.memo
         held = (*chunks, self.rows, *([self.running.source] if self.running else ()))
         return int(self.aggregator.nbytes(state) + sum(own.nbytes for own in held))
 
     def copy(self) -> "Buffer":
-        state, chunks = self._backlog.parts()
+        state, chunks = self._buffered.parts()
         twin = Buffer(self.aggregator, state, self.known, chunks, self._bytes_for_successor())
         twin._waiting_merges = self._waiting_merges
         return twin
@@ -161,7 +161,7 @@ class Buffer:
     def with_batch(self, batch: Batch | None, known: KnownLabels) -> "Buffer":
         """The next buffer, with all that waits and then any batch in its state."""
         self.rows.close()
-        state, chunks = self._backlog.parts()
+        state, chunks = self._buffered.parts()
         if batch is not None:
             if 4 * batch.nbytes > self._most_bytes:  # Joining the waiting rows to it would copy it.
                 state, chunks = _with_chunks(self.aggregator, state, chunks), ()
@@ -178,7 +178,7 @@ class Buffer:
         merge = _Merge([other.state() for other in others], sum(other.nbytes for other in others))
         aggregator = self.aggregator.respelled([other.aggregator for other in others])
         known = aggregator.task.shared([own.known for own in (self, *others)])
-        state, chunks = self._backlog.parts()
+        state, chunks = self._buffered.parts()
         spare, share_of_limits = self._waiting_merges or (
             aggregator.nbytes(state),
             aggregator.share_of_limits(state),

@@ -40,8 +40,8 @@ def example_of(report: Any, field: str) -> tuple[type, str, dict[str, Any]]:
 class Follower:
     """Starts the running totals, and gives the state that any of their readings stands for."""
 
-    def __init__(self, backlog: Any, state: Any, start: int) -> None:
-        self._backlog, self._aggregator = backlog, backlog.aggregator
+    def __init__(self, buffered: Any, state: Any, start: int) -> None:
+        self._buffered, self._aggregator = buffered, buffered.aggregator
         self._first = state, (), start  # An old reading's state is worked out from this memo.
         self._size: int = self._aggregator.followed_rows
         self._last = start, state
@@ -54,12 +54,12 @@ class Follower:
         if self.running_pairs is None:
             return self._window_bytes
         held = self._first[0].rows if self._size < ALL_ROWS else 0
-        nodes = min(held + len(self._backlog.rows), self._size)
+        nodes = min(held + len(self._buffered.rows), self._size)
         return 2 * self._window_bytes + _NODE_BYTES * nodes
 
     def _track(self, state: Any, start: int) -> tuple[Any, ...]:
         """What a running total follows. A window's starts with the rows that will leave it."""
-        rows, held = self._backlog.rows, state.rows * (self._size < ALL_ROWS)
+        rows, held = self._buffered.rows, state.rows * (self._size < ALL_ROWS)
         # The core takes a batch whole only if that fills at most a quarter of the room.
         earlier = core.Rows(4 * held, bool, (1, 0)) if rows.has_scores else core.Rows(held)
         if held and not earlier.take(*(batch := state.batch())[:3]):
@@ -75,7 +75,7 @@ class Follower:
 
     def _state_at(self, stop: int) -> Any:
         if (last := self._last)[0] != stop:
-            last = self._last = stop, self._backlog.state_at(stop, self._first)
+            last = self._last = stop, self._buffered.state_at(stop, self._first)
         return last[1]
 
     def summary(self, stop: int) -> Any:

@@ -39,14 +39,15 @@ from streameval._files.read.folders import data_files
 from streameval._files.read.reading import FileReader, Reading
 from streameval._files.reference import Reference
 from streameval._files.selection import Selection
-from streameval._files.task import Task, source_of
+from streameval._files.task import TaskOptions, source_of
 from streameval._inputs.column import path_text
 from streameval._inputs.times import clock
+from streameval._join.merging import with_join_counts
 from streameval._monitor.settings import Settings, read_history
 from streameval._monitor.signals import stopping_signals
 from streameval._page.outcome import Outcome
 from streameval._review.notes import stale_notes, status_notes
-from streameval._review.status import Status, with_join_counts
+from streameval._review.status import Status
 from streameval._wrappers.time_window import TimeWindow
 
 MONITOR_BINS = 4096
@@ -149,7 +150,7 @@ def streameval() -> None:
 def report(
     files: Sequence[str],
     label_files: Sequence[str],
-    task: Task,
+    task: TaskOptions,
     selection: Selection,
     reading: Reading,
     reference: str | None,
@@ -183,7 +184,7 @@ def report(
     saved = Reference.load(reference, renamed)
     has_periods = selection.every is not None
 
-    def check(settled: Task) -> None:
+    def check(settled: TaskOptions) -> None:
         earlier = saved.suited_to(example := settled.example(), Origin(settled.noted_columns()))
         outputs.check_keys(example, has_periods, Status(example, None, earlier).values())
 
@@ -289,7 +290,7 @@ def merge(
 @task_options
 @click.option("--exact", is_flag=True, help=f"Do not cap at --max-bins, by default {MONITOR_BINS}.")
 @output_options
-def monitor(settings: Settings, task: Task, exact: bool, outputs: Outputs) -> None:
+def monitor(settings: Settings, task: TaskOptions, exact: bool, outputs: Outputs) -> None:
     """Watch JSON Lines on standard input, over a moving window.
 
     It ends with its input, or on SIGTERM, SIGHUP or Ctrl-C, and then reports on the window.

@@ -13,7 +13,7 @@ from streameval._files.origin import read_renaming
 from streameval._files.read.time_cells import UNITS
 from streameval._files.read.time_formats import read_format
 from streameval._files.selection import Selection, read_edge
-from streameval._files.task import Task
+from streameval._files.task import TaskOptions
 from streameval._inputs.calendar import read_every
 from streameval._inputs.settings import MIN_BINS
 from streameval._inputs.times import read_duration
@@ -98,7 +98,7 @@ def selection_options(every_text: str) -> Decorator:
 
 task_options = option_group(
     "task",
-    Task,
+    TaskOptions,
     click.option(
         "--label",
         "labels",

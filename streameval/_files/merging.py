@@ -14,8 +14,8 @@ from streameval._files.read.labels import spell_alike
 from streameval._files.selection import Selection, migrated, notes_on_gaps, times_held
 from streameval._inputs.column import listed, path_text
 from streameval._join.label_join import LabelJoin
+from streameval._join.merging import fed_by, without_events
 from streameval._review.notes import join_note
-from streameval._review.status import fed_by, without_events
 from streameval._saving.archive import starts_as_a_state
 from streameval._wrappers.periods import Periods
 

@@ -12,11 +12,11 @@ from streameval._accumulators.multiclass import MulticlassMetrics
 from streameval._accumulators.multilabel import MultilabelMetrics
 from streameval._files.problems import BadRow, InputError
 from streameval._files.read.labels import (
+    BinaryRule,
     DeclaredClassRule,
     FoundClassRule,
     LabelRule,
     MultilabelRule,
-    TwoLabels,
     parse_label,
 )
 from streameval._inputs.labels import Label
@@ -28,7 +28,7 @@ from streameval._wrappers.sliced import Sliced
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class TaskOptions:
     """The options that describe the rows and the metrics. Each field is the option of its name."""
 
     labels: Sequence[str]
@@ -130,11 +130,11 @@ class Task:
         """Whether only the first cell can tell a single score from a list of them."""
         return self.pred is None and len(self.outputs) == 1 and not self.classes
 
-    def with_classes(self, classes: Sequence[str]) -> "Task":
+    def with_classes(self, classes: Sequence[str]) -> "TaskOptions":
         """The task, given the classes that its first cell has scores for."""
         return dataclasses.replace(self, classes=classes) if len(classes) > 1 else self
 
-    def without_labels(self) -> "Task":
+    def without_labels(self) -> "TaskOptions":
         """The task of the model's scores alone."""
         return dataclasses.replace(self, labels=(), baseline=(), group=None)
 
@@ -236,7 +236,7 @@ class Task:
             return FoundClassRule(self.keep_na)
         if self.is_multiclass:
             return DeclaredClassRule(self._class_names())
-        rule = MultilabelRule if self.is_multilabel else TwoLabels
+        rule = MultilabelRule if self.is_multilabel else BinaryRule
         return rule(_label(self.pos_label), _label(self.neg_label), self.rest, self.keep_na)
 
 
@@ -248,7 +248,7 @@ def as_list(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def source_of(paths: Sequence[str], task: Task | None = None) -> Source:
+def source_of(paths: Sequence[str], task: TaskOptions | None = None) -> Source:
     """Describes the input for a page. Folders are left out, since a page gets passed on."""
     names = ["standard input" if path == "-" else PurePath(path).name or path for path in paths]
     files = ", ".join(map(format_name, names)) if len(names) <= 3 else f"{len(names):,} files"

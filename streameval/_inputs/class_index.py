@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from streameval._inputs import classes as class_limits
 from streameval._inputs.batch import Coded, Values
-from streameval._inputs.classes import MAX_CLASSES, Declared, names_of
+from streameval._inputs.classes import Declared, names_of
 from streameval._inputs.column import Column, shown
 from streameval._inputs.keys import plain_key
 from streameval._inputs.labels import (
@@ -140,7 +141,7 @@ class FoundClasses:
     def own_keys(self, known: KnownLabels) -> int:
         """As for declared classes, but 0 while one of the integers could be a new least class."""
         is_past_0 = type(known.least_class) is int and known.least_class <= 0
-        return MAX_CLASSES if is_past_0 and self.ignored is None else 0
+        return class_limits.MAX_CLASSES if is_past_0 and self.ignored is None else 0
 
     def integer_keys(self, values: NDArray[Any], known: KnownLabels) -> NDArray[Any] | None:
         """The labels in a new array, or None unless they are whole and leave `known` as it is."""

@@ -26,7 +26,7 @@ def column_of(entries: Iterable[Any], field: str) -> list[Any]:
     return list(map(attrgetter(field), entries))
 
 
-class _Columns(NamedTuple):
+class _PredictionColumns(NamedTuple):
     """The fields of some predictions or rows, each as a column."""
 
     outputs: Any
@@ -35,7 +35,7 @@ class _Columns(NamedTuple):
     times: CheckedTimes
 
     @classmethod
-    def of(cls, predictions: Sequence[Prediction]) -> "_Columns":
+    def of(cls, predictions: Sequence[Prediction]) -> "_PredictionColumns":
         outputs, weights, keys, times = (
             column_of(predictions, field) for field in ("output", "weight", "key", "time")
         )
@@ -68,7 +68,7 @@ class Feeds(NamedTuple):
         has_pairs = fed._codec.baseline_task is not None
         steps = self._adding_rows(iter(rows), has_pairs)
         if predictions and (unlabelled or arrivals):
-            columns = _Columns.of(predictions)
+            columns = _PredictionColumns.of(predictions)
             if unlabelled is not None:
                 steps += unlabelled._adding(*columns.as_update(None, unlabelled._codec, has_pairs))
             if arrivals is not None:
@@ -94,7 +94,9 @@ class Feeds(NamedTuple):
         """The aggregator's `check` turns labels into classes, and drops the rows to be ignored."""
         codec, known, batches = self.fed._codec, self.fed._known(), []
         while some := list(islice(rows, FED_AT_ONCE)):
-            arguments = _Columns.of(some).as_update(column_of(some, "y"), codec, has_pairs)
+            arguments = _PredictionColumns.of(some).as_update(
+                column_of(some, "y"), codec, has_pairs
+            )
             batch, known, _ = codec.check(*arguments, known)
             if batch.rows:
                 batches.append(batch)

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, cast
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of, rebuild
+from streameval._core.constants import NO_TIME
 from streameval._core.matcher import Entry, Tick
 from streameval._core.singles import SingleEvents
 from streameval._inputs.column import shown
@@ -18,7 +19,7 @@ from streameval._join.backlog import Backlog, MemoryBacklog
 from streameval._join.codec import Joining, JoinState
 from streameval._join.events import EventReader
 from streameval._join.feeding import Feeds
-from streameval._join.matching import NO_TIME, JoinStats
+from streameval._join.matching import JoinStats
 from streameval._join.store import Store
 from streameval._reports.layout import Report
 from streameval._wrappers.time_window import TimeWindow

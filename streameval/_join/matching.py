@@ -17,8 +17,6 @@ from streameval._core.matcher import (
 from streameval._inputs.times import SECOND
 from streameval._metrics.counts import ratio
 
-__all__ = ["NO_TIME", "Counts", "JoinStats", "Matching", "Rules", "is_ahead"]
-
 
 class JoinStats(NamedTuple):
     """What has become of a join's events. Each is in one count, and a match is two events.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streameval._accumulators.aggregator import Aggregator
+from streameval._core.constants import NO_TIME
 from streameval._core.matcher import Entry, JoinedRow, LabelEvent, MatchedId, Prediction, joined
 from streameval._inputs.batch import Coded
 from streameval._inputs.keys import read_each_key
@@ -13,7 +14,7 @@ from streameval._inputs.labels import KnownLabels, to_label
 from streameval._inputs.times import LATEST, CheckedTimes
 from streameval._join.events import EventReader
 from streameval._join.feeding import column_of
-from streameval._join.matching import NO_TIME, Counts, Matching, Rules
+from streameval._join.matching import Counts, Matching, Rules
 from streameval._saving.fields import Encoded, narrowest, refusal_is_impossible, require
 from streameval._saving.rows import decode_names, decode_rows, encode_rows
 from streameval._state.counts import MAX_ROWS

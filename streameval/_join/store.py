@@ -23,6 +23,7 @@ from operator import attrgetter
 from typing import Any
 
 from streameval._accumulators.buffer import Step
+from streameval._core.constants import NO_TIME
 from streameval._core.matcher import (
     KINDS,
     Entry,
@@ -39,7 +40,7 @@ from streameval._inputs.column import shown
 from streameval._inputs.labels import KnownLabels, Label
 from streameval._inputs.times import LATEST
 from streameval._join.backlog import Backlog, Feed, require_events
-from streameval._join.matching import NO_TIME, Counts, Matching, Rules, is_ahead
+from streameval._join.matching import Counts, Matching, Rules, is_ahead
 from streameval._saving.archive import STORE_ID, Record
 from streameval._saving.fields import newer, require
 from streameval._saving.journal import Journal, read_saved

@@ -8,7 +8,7 @@ from typing import Any
 from streameval._accumulators.loading import load_as, rebuild
 from streameval._files.origin import Origin
 from streameval._files.problems import InputError
-from streameval._files.task import Task, as_list
+from streameval._files.task import TaskOptions, as_list
 from streameval._inputs.column import path_text
 from streameval._join.label_join import LabelJoin
 from streameval._monitor.settings import Settings
@@ -21,7 +21,7 @@ class Checkpoint:
     With both, it resumes from the store. The file is then a copy of all but the waiting events.
     """
 
-    def __init__(self, target: Any, task: Task, settings: Settings) -> None:
+    def __init__(self, target: Any, task: TaskOptions, settings: Settings) -> None:
         self._target, self._path, self._renamed = target, settings.checkpoint, settings.renamed
         self._store = None if settings.store is None else target._backlog
         self._file = None if self._path is None else JournalFile(self._path)

@@ -5,15 +5,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from streameval._core.constants import NO_TIME
 from streameval._files.origin import Origin
 from streameval._files.problems import BadRow, InputError
-from streameval._files.read.conversion import Converter, Halves, Rows, with_settled_times
+from streameval._files.read.conversion import ConvertedRows, Converter, Halves, with_settled_times
 from streameval._files.read.json_records import JsonRecords
-from streameval._files.read.labels import TwoLabels
+from streameval._files.read.labels import BinaryRule
 from streameval._files.read.names import Wanted
 from streameval._files.read.number_cells import NumberReader
-from streameval._files.read.time_cells import NO_TIME
-from streameval._files.task import Task
+from streameval._files.task import TaskOptions
 from streameval._inputs.column import shown
 from streameval._inputs.times import CheckedTimes, clock, latest_allowed
 from streameval._join.events import EventReader
@@ -29,7 +29,7 @@ class Events:
     """Converts lines and feeds them to a window, or to a join if they have a column of ids."""
 
     def __init__(
-        self, target: Any, task: Task, positions: Positions | None, saved: Origin | None
+        self, target: Any, task: TaskOptions, positions: Positions | None, saved: Origin | None
     ) -> None:
         self._target, self._is_join, self._positions = target, bool(task.id), positions
         self._max_future, self._numbers = target._codec.max_future, NumberReader(None, None)
@@ -37,7 +37,7 @@ class Events:
         self._converter.times.resumed_at = target._latest()
         self.labels = self._converter.labels
         self.labels.resume(target, saved)
-        if isinstance(self.labels, TwoLabels) and self.labels.has_to_guess:
+        if isinstance(self.labels, BinaryRule) and self.labels.has_to_guess:
             raise InputError(
                 "--pos-label needs --neg-label, or --rest if all other labels are negative. "
                 "Otherwise one mistyped label could pass for the negative one."
@@ -51,7 +51,7 @@ class Events:
         # Each negative row allows one more line with a third label.
         self._strays_allowed = _STRAYS + target.compute().n
 
-    def apply(self, lines: Sequence[bytes | None], first_number: int) -> Rows:
+    def apply(self, lines: Sequence[bytes | None], first_number: int) -> ConvertedRows:
         """Feeds the lines, of which None is one that was too long. It gives what they held."""
         whole = [_TOO_LONG if line is None else line for line in lines] if None in lines else lines
         cells = self._records.line_cells(cast(Any, whole), first_number)
@@ -86,7 +86,7 @@ class Events:
             self._positions.advance()
         return rows
 
-    def _require_weights_on_predictions(self, rows: Rows) -> None:
+    def _require_weights_on_predictions(self, rows: ConvertedRows) -> None:
         """Skipping such labels, or their weights, would give a plausible wrong number."""
         if self._is_join and (name := self._converter.task.weight) is not None and rows.count:
             is_weighted = ~np.isnan(rows.columns["sample_weight", 0])
@@ -97,9 +97,9 @@ class Events:
                     "report --labels, which takes it from either."
                 )
 
-    def _require_right_negative(self, rows: Rows) -> None:
+    def _require_right_negative(self, rows: ConvertedRows) -> None:
         """Whichever of 0 and -1 came first is the negative label. It must not be the rarer one."""
-        if not isinstance(self.labels, TwoLabels):
+        if not isinstance(self.labels, BinaryRule):
             return
         for (role, _), labels in rows.columns.items():
             if role == "y":
@@ -113,7 +113,7 @@ class Events:
                 "the right one with --neg-label, or pass --pos-label and --rest if both are."
             )
 
-    def _count_bad_lines(self, rows: Rows, before: int | None) -> None:
+    def _count_bad_lines(self, rows: ConvertedRows, before: int | None) -> None:
         """Files each bad line under the stream's time as it came, which no batching changes."""
         # A bad label shows in the coverage as its prediction expires, unless a default hides it.
         has_default = self._target._codec.settings.get("default_label") is not None
@@ -128,7 +128,7 @@ class Events:
             self._target._miss(np.maximum(latest[places], known[0]))
 
 
-def _without_pending(rows: Rows) -> Rows:
+def _without_pending(rows: ConvertedRows) -> ConvertedRows:
     """With no id, an empty label can never come. Its row lowers the coverage, with no message."""
     labelled_before = np.append(0, rows.has_label.cumsum())
     places = labelled_before[np.append(rows.bad_places, np.flatnonzero(~rows.has_label))]

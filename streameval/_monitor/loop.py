@@ -14,7 +14,7 @@ from streameval._files.origin import Origin
 from streameval._files.problems import InputError, commonest, tell
 from streameval._files.read.conversion import MOST_TOLD
 from streameval._files.reference import Reference
-from streameval._files.task import Task, source_of
+from streameval._files.task import TaskOptions, source_of
 from streameval._inputs.column import path_text
 from streameval._inputs.times import SECOND, clock
 from streameval._join.label_join import LabelJoin, OtherSettingsError
@@ -82,7 +82,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 @contextmanager
 def opened_monitor(
-    task: Task, settings: Settings, display: Display, check_keys: Callable[..., None]
+    task: TaskOptions, settings: Settings, display: Display, check_keys: Callable[..., None]
 ) -> Iterator["Monitor"]:
     with ExitStack() as stack:
         if settings.checkpoint is not None:
@@ -105,7 +105,7 @@ def opened_monitor(
 
 class Monitor:
     def __init__(
-        self, target: Any, task: Task, settings: Settings, reference: Any, display: Display
+        self, target: Any, task: TaskOptions, settings: Settings, reference: Any, display: Display
     ) -> None:
         self._display, self._causes = display, deque[str](maxlen=_RECENT_CAUSES)
         self._review = Throttled(lambda: self._outcome(self._now()).review)

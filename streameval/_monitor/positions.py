@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streameval._core.constants import NO_TIME
 from streameval._files.origin import Origin
 from streameval._files.problems import EMPTY, BadRow, InputError, Problem
-from streameval._files.read.cells import Cells
-from streameval._files.read.time_cells import NO_TIME, TimeReader
-from streameval._files.task import Task
+from streameval._files.read.cells import CellBatch
+from streameval._files.read.time_cells import TimeReader
+from streameval._files.task import TaskOptions
 from streameval._inputs.column import listed, shown
 
 _OFFSET = r"^-?[0-9]{1,18}$"
@@ -44,7 +45,7 @@ class _Reached(NamedTuple):
 class Positions:
     """What each partition has reached. A stream without partitions has one, with an empty name."""
 
-    def __init__(self, task: Task, columns: Sequence[str], saved: Origin) -> None:
+    def __init__(self, task: TaskOptions, columns: Sequence[str], saved: Origin) -> None:
         """`columns` names the column of the offsets, and then those of the partitions."""
         self._task, self.columns, self.passed_over = task, columns, 0
         # An older checkpoint has only the offsets.
@@ -61,7 +62,7 @@ class Positions:
             reached={name: list(own[1:]) for name, own in self._reached.items()},
         )
 
-    def unseen(self, cells: Cells, reader: TimeReader) -> Cells:
+    def unseen(self, cells: CellBatch, reader: TimeReader) -> CellBatch:
         """The lines past every earlier one of their partition. `advance` then moves on to them."""
         cells = self._with_positions(cells)
         marks, names, codes = self._marks(cells, reader), [""], np.zeros(len(cells.rows), np.intp)
@@ -80,7 +81,7 @@ class Positions:
         self._reached, repeats = self._next
         self.passed_over += repeats
 
-    def _with_positions(self, cells: Cells) -> Cells:
+    def _with_positions(self, cells: CellBatch) -> CellBatch:
         """The lines that have an offset and a partition. The others are bad."""
         offset, *partitions = self.columns
         texts = cells.columns[offset]
@@ -95,7 +96,7 @@ class Positions:
         problems.sort(key=lambda problem: problem.row)
         return cells._replace(problems=problems).only(is_valid)
 
-    def _marks(self, cells: Cells, reader: TimeReader) -> NDArray[np.int64]:
+    def _marks(self, cells: CellBatch, reader: TimeReader) -> NDArray[np.int64]:
         """A row for each line: its offset, its time, and its offset again for each half it has."""
         task, offsets = self._task, np.asarray(cells.columns[self.columns[0]].cast("i8"))
         times = np.full(len(offsets), NO_TIME)
@@ -109,7 +110,7 @@ class Positions:
         )
 
     def _follow(
-        self, name: str, cells: Cells, lines: NDArray[np.intp], marks: NDArray[np.int64]
+        self, name: str, cells: CellBatch, lines: NDArray[np.intp], marks: NDArray[np.int64]
     ) -> tuple[NDArray[np.bool_], _Reached]:
         """Which of one partition's lines are new, and what it has then reached."""
         before = self._reached.get(name) or _Reached(*[_BEFORE_ALL] * 4)._replace(
@@ -154,11 +155,11 @@ class Positions:
         return f"offset {', '.join(each)}"
 
 
-def _is_there(cells: Cells, names: Sequence[str]) -> Any:
+def _is_there(cells: CellBatch, names: Sequence[str]) -> Any:
     return np.any([np.asarray(cells.columns[name].is_valid()) for name in names], axis=0)
 
 
-def _checksum(cells: Cells, at: int) -> int:
+def _checksum(cells: CellBatch, at: int) -> int:
     return zlib.crc32(
         json.dumps([column[at].as_py() for column in cells.columns.values()]).encode()
     )

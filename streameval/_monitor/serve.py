@@ -50,19 +50,19 @@ class Server:
     title: str | None
 
     def run(self) -> None:
-        follower = _Follower(self)
+        watcher = _ShardWatcher(self)
         with stopping_signals() as signals:
-            follower.refresh()
-            chore = Chore(follower.refresh, self.refresh)
+            watcher.refresh()
+            chore = Chore(watcher.refresh, self.refresh)
             with serving(
-                self.host, self.port, self.allow_host, application(follower.outcome, follower)
+                self.host, self.port, self.allow_host, application(watcher.outcome, watcher)
             ):
                 while not signals:
                     time.sleep(POLL_SECONDS)
                     chore.run_if_due()
 
 
-class _Follower:
+class _ShardWatcher:
     def __init__(self, settings: Server) -> None:
         self._settings, self._total = settings, Total()
         self._reference = Reference.load(settings.reference, settings.renamed)

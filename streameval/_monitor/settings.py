@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from streameval._files.origin import Renamed
 from streameval._files.problems import InputError
-from streameval._files.task import Task
+from streameval._files.task import TaskOptions
 from streameval._inputs.calendar import Calendar, read_keep
 from streameval._inputs.times import LONGEST, SECOND, to_seconds
 from streameval._inputs.zones import DAY
@@ -56,7 +56,7 @@ class Settings:
     def settles_late(self) -> bool:
         return self.default_label is not None or self.keep == "last"
 
-    def check(self, task: Task) -> None:
+    def check(self, task: TaskOptions) -> None:
         of_a_join = {
             "--max-wait": self.max_wait,
             "--max-pending": self.max_pending,
@@ -79,7 +79,7 @@ class Settings:
                 "Give that, and a --delay as long."
             )
 
-    def accumulator(self, task: Task) -> Any:
+    def accumulator(self, task: TaskOptions) -> Any:
         window = self._window(task.accumulator(), self.delay, task.timezone)
         if not task.id:
             return window
@@ -114,7 +114,7 @@ class Settings:
             past = {"every": every, "keep": to_seconds(self.history or usual), "timezone": timezone}
         return TimeWindow(template, span, step, lag, None if self.replay else "auto", **past)
 
-    def _default_label(self, task: Task) -> Any:
+    def _default_label(self, task: TaskOptions) -> Any:
         if self.default_label is None:
             return None
         rule = task.label_rule()

@@ -12,7 +12,7 @@ from streameval._files.problems import InputError
 from streameval._files.read.labels import spell_alike
 from streameval._files.selection import migrated
 from streameval._inputs.column import path_text
-from streameval._review.status import fed_by, with_join_counts, without_events
+from streameval._join.merging import fed_by, with_join_counts, without_events
 from streameval._saving.archive import is_store, starts_as_a_state
 from streameval._wrappers.time_window import Window
 

@@ -1,20 +1,19 @@
 """All that a monitor knows at one moment. The exporter, the command and its page read this."""
 
 import math
-from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.buffer import Snapshot
 from streameval._accumulators.loading import accumulator_of
+from streameval._core.constants import NO_TIME
 from streameval._inputs.column import shown
 from streameval._inputs.times import EARLIEST, LATEST
 from streameval._join.arrivals import Arrivals
-from streameval._join.codec import Joining, JoinState
 from streameval._join.label_join import LabelJoin
-from streameval._join.matching import NO_TIME, Counts, JoinStats, Matching, Rules
+from streameval._join.matching import JoinStats, Rules
+from streameval._join.merging import labelled_and_not, with_unlabelled
 from streameval._metrics.bounds import Bounds
 from streameval._metrics.counts import ratio
 from streameval._reports.binary import BinaryReport
@@ -284,10 +283,10 @@ class Status(Observed):
                 covered = range(*(edge // codec.step for edge in self.window._edges(now) or (0, 0)))
             if (made := self.predictions) is not None:
                 panes = [pane for n, pane in made.state.panes.items() if n in covered]
-                arrivals, state = made.codec.inner.merge(panes), _with_unlabelled(state, made.state)
+                arrivals, state = made.codec.inner.merge(panes), with_unlabelled(state, made.state)
             missed += sum(count for number, count in state.missed.items() if number in covered)
         elif self.stats is not None:  # A `Rolling` has only the last of the rows that counted.
-            counted, missed = _labelled_and_not(self.stats, self.has_default_label)
+            counted, missed = labelled_and_not(self.stats, self.has_default_label)
         self.missed, self.coverage = missed, ratio(counted, counted + missed)
         unlabelled = self.unlabelled_source and _report_at(self.unlabelled_source, now)
         super().__init__(report, unlabelled, arrivals, reference, self.coverage)
@@ -337,7 +336,7 @@ class Status(Observed):
             return {}
         codec, state, _ = self.history._snapshot()
         made = self.predictions and _past(*self.predictions[:2])
-        state = _with_unlabelled(state, made) if made else state
+        state = with_unlabelled(state, made) if made else state
         rows, scores = codec.report(state), _periods_of(self.unlabelled_source)
         scored = scores.compute() if scores and scores._codec.calendar == codec.calendar else None
         # Only a monitor knows in which period its bad lines came.
@@ -373,31 +372,6 @@ def _periods_of(accumulator: Any) -> Any:
 
 def _past(codec: Any, state: PaneState) -> PaneState:
     return codec.past_of(state) if isinstance(codec, Window) else state
-
-
-def _with_unlabelled(rows: PaneState, made: PaneState) -> PaneState:
-    """A join's panes, with the predictions that have not become rows as its missed ones."""
-    missed = Counter({number: pane.rows for number, pane in made.panes.items()})
-    missed.subtract({number: pane.rows for number, pane in rows.panes.items()})
-    past = _with_unlabelled(rows.past, made.past) if rows.past and made.past else rows.past
-    return rows._replace(missed=+missed + Counter(made.missed), past=past)
-
-
-def _labelled_and_not(stats: JoinStats, has_default_label: bool) -> tuple[int, int]:
-    labelled = stats.matched + stats.expired * has_default_label
-    return labelled, stats.matched + stats.pending + stats.expired + stats.evicted - labelled
-
-
-def fed_by(accumulator: Any) -> tuple[Any, int]:
-    """A copy of what can merge, and how many rows it lacks beyond those that a window knows of."""
-    if not isinstance(accumulator, LabelJoin):
-        return accumulator.copy(), 0
-    codec, (_, fed, _, arrivals), _ = accumulator._snapshot(with_events=False)
-    if arrivals is not None:
-        rows, made = (own.codec.merge([own.state]) for own in (fed, arrivals))  # This fills `past`.
-        return accumulator_of(fed._replace(state=_with_unlabelled(rows, made))), 0
-    has_default_label = codec.arguments["default_label"] is not None
-    return accumulator_of(fed), _labelled_and_not(accumulator.stats, has_default_label)[1]
 
 
 def _report_at(accumulator: Any, now: int | None) -> Any:
@@ -440,33 +414,3 @@ def read_reference(reference: Any, accumulator: Accumulator[Any]) -> Any:
     if isinstance(example, ClassDistributionReport):
         require_same_classes(example, earlier)
     return report
-
-
-def without_events(accumulator: Any) -> Any:
-    """The accumulator, or of a join a copy of all but its events."""
-    is_join = isinstance(accumulator, LabelJoin)
-    return accumulator_of(accumulator._snapshot(with_events=False)) if is_join else accumulator
-
-
-def with_join_counts(total: Any, shards: Sequence[Any]) -> Any:
-    """Given what all shards have fed, the join that would have had all their events, if any."""
-    if not shards or not all(isinstance(shard, LabelJoin) for shard in shards):
-        return total
-    codecs, states, _ = zip(*(shard._snapshot(with_events=False) for shard in shards), strict=True)
-    matchings = [state.matching for state in states]
-    counts = Counts._make(map(sum, zip(*(own.counts for own in matchings), strict=True)))
-    pending, labels = map(sum, zip(*(own.waiting for own in matchings), strict=True))
-    matching = Matching(max(own.now for own in matchings), counts, elsewhere=(pending, labels))
-    unlabelled = None
-    with suppress(AttributeError, TypeError, ValueError):  # Some have none, or they do not merge.
-        first, *others = (shard.unlabelled for shard in shards)
-        unlabelled = (first.copy().merge(*others) if others else first)._snapshot()
-    arrivals = states[0].arrivals
-    if arrivals is not None:
-        counting = arrivals.codec.respelled([state.arrivals.codec for state in states])
-        merged = counting.merge([state.arrivals.state for state in states])
-        arrivals = arrivals._replace(codec=counting, state=merged)
-    own = {"accumulator": total._codec, "unlabelled": unlabelled and unlabelled.codec}
-    codec = Joining(codecs[0].arguments | own | {"max_pending": None})
-    state = JoinState(matching, total._snapshot(), unlabelled, arrivals)
-    return accumulator_of(Snapshot(codec, state, total._known()))

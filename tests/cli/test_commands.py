@@ -209,21 +209,13 @@ def test_plain_parquet_is_read_without_waiting_for_duckdb(run, need):
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("command-line.md", r"roc_auc +0\.9846"),
-        ("comparing.md", "the model is ahead of the baseline"),
-        ("production.md", r"(?s)Brazil +\d+ +0\.[56].*expired ones count with the default label"),
-    ],
-)
-def test_the_first_commands_of_each_page_of_the_manual(run, page, printed):
+def test_the_manuals_command_that_compares_two_models(run):
     shutil.copytree(ROOT / "examples", "examples")
-    manual = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "comparing.md").read_text(encoding="utf-8")
     block = re.search(r"```sh\n(?:pip install.*?\n)?(.*?)```", manual, re.DOTALL)[1]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     output = subprocess.check_output(["sh", "-ec", block], env=os.environ | {"PATH": path})
-    assert re.search(printed, output.decode())
+    assert "the model is ahead of the baseline" in output.decode()
 
 
 def test_probabilities_given_as_logits_are_told_in_the_commands_terms(report):

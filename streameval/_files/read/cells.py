@@ -19,14 +19,14 @@ FIRST_COLUMN = "\0first"
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
 
 
-class Cells(NamedTuple):
+class CellBatch(NamedTuple):
     columns: dict[str, Any]  # Each wanted name that the file has gives an Arrow array.
     rows: NDArray[np.int64]  # The rows are numbered as a spreadsheet or an editor shows them.
     problems: Sequence[Problem] = ()  # These rows could not even be split into cells.
 
-    def only(self, is_kept: NDArray[np.bool_]) -> "Cells":
+    def only(self, is_kept: NDArray[np.bool_]) -> "CellBatch":
         columns = {name: column.filter(is_kept) for name, column in self.columns.items()}
-        return Cells(columns, self.rows[is_kept], self.problems)
+        return CellBatch(columns, self.rows[is_kept], self.problems)
 
 
 def batch_rows(columns: int) -> int:
@@ -85,7 +85,7 @@ def twin_problems(name: str, columns: Sequence[Any], rows: NDArray[np.int64]) ->
     return [Problem(rows.item(at), unlike_twins(name)) for at in np.flatnonzero(differs)[:1]]
 
 
-def without_totals(batches: Iterator[Cells]) -> Iterator[Cells]:
+def without_totals(batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
     """Makes a last row named "Total" a bad row, since its label and score can be valid by chance.
 
     The latest batch with rows is held back until it is known to be the last.

@@ -14,15 +14,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streameval._core.constants import NO_TIME
 from streameval._files.problems import BAD_WEIGHT, EMPTY, NESTED, NO_NUMBER, BadRow, Problem
-from streameval._files.read.cells import Cells, as_text, contains, is_empty, is_text, text_column
+from streameval._files.read.cells import (
+    CellBatch,
+    as_text,
+    contains,
+    is_empty,
+    is_text,
+    text_column,
+)
 from streameval._files.read.id_cells import joined_ids, read_ids
 from streameval._files.read.labels import read_group, read_key
 from streameval._files.read.names import loosely
 from streameval._files.read.nested import NESTED_MARK, entries_of, parsed
 from streameval._files.read.number_cells import NumberReader
-from streameval._files.read.time_cells import NO_TIME, TimeReader
-from streameval._files.task import Task
+from streameval._files.read.time_cells import TimeReader
+from streameval._files.task import TaskOptions
 from streameval._inputs.batch import Coded
 from streameval._inputs.column import listed
 from streameval._inputs.numbers import are_weights
@@ -49,7 +57,7 @@ class Halves(Enum):
     EITHER = "either"
 
 
-class Rows(NamedTuple):
+class ConvertedRows(NamedTuple):
     """A batch's good rows. Where a row lacks a half, that half's values mean nothing."""
 
     columns: Columns
@@ -79,7 +87,7 @@ class Converter:
 
     def __init__(
         self,
-        task: Task,
+        task: TaskOptions,
         skips: Callable[[BadRow], bool],
         is_live: bool = False,
         default_label: str | None = None,
@@ -95,8 +103,8 @@ class Converter:
         self.times = TimeReader(task.time or "", task.time_unit, task.time_format, task.timezone)
 
     def convert(
-        self, cells: Cells, numbers: NumberReader, halves: Halves, latest_time: int = LATEST
-    ) -> Rows:
+        self, cells: CellBatch, numbers: NumberReader, halves: Halves, latest_time: int = LATEST
+    ) -> ConvertedRows:
         return _BatchConversion(self, cells, numbers, halves).rows(latest_time)
 
     def arguments(self, columns: Columns) -> dict[str, Any]:
@@ -129,9 +137,11 @@ class Converter:
             accumulator.update(*first, **given)
 
 
-def with_settled_times(batches: Iterator[Rows], reader: Callable[[], TimeReader]) -> Iterator[Rows]:
+def with_settled_times(
+    batches: Iterator[ConvertedRows], reader: Callable[[], TimeReader]
+) -> Iterator[ConvertedRows]:
     """Holds the batches back, in their order, until some cell has told the day from the month."""
-    held: list[Rows] = []
+    held: list[ConvertedRows] = []
     for rows in chain(batches, [None]):  # The last file's bad rows can settle it too.
         if rows is not None:
             held.append(rows)
@@ -157,7 +167,9 @@ def _as_array(names: Sequence[Any]) -> NDArray[Any]:
 class _BatchConversion:
     """Converts one batch, column by column. A fault counts only in the rows that need that cell."""
 
-    def __init__(self, converter: Converter, cells: Cells, numbers: NumberReader, halves: Halves):
+    def __init__(
+        self, converter: Converter, cells: CellBatch, numbers: NumberReader, halves: Halves
+    ):
         self._converter, self._task, self._cells, self._numbers = (
             converter,
             converter.task,
@@ -180,7 +192,7 @@ class _BatchConversion:
         are_there = [np.asarray(self._cells.columns[name].is_valid()) for name in names]
         return np.asarray(np.any(are_there, axis=0))
 
-    def rows(self, latest_time: int) -> Rows:
+    def rows(self, latest_time: int) -> ConvertedRows:
         task, halves = self._task, self._halves
         if halves is Halves.EITHER:
             fault = BadRow(f"it has none of {listed([*task.labels, *task.outputs])}. Add one.")
@@ -198,7 +210,7 @@ class _BatchConversion:
         self._read_labels(label_columns)
         return self._result()
 
-    def _result(self) -> Rows:
+    def _result(self) -> ConvertedRows:
         columns, has_label, has_prediction = self._columns, self._has_label, self._has_prediction
         if not (is_kept := self._is_kept).all():
             columns = kept_rows(columns, is_kept)
@@ -208,7 +220,7 @@ class _BatchConversion:
         bad_places = numbers[is_kept].searchsorted(bad_numbers) if len(bad_numbers) else bad
         bad_labels = np.zeros(len(bad_places), bool)
         bad_labels[: len(bad)] = self._has_label[bad] & ~self._has_prediction[bad]
-        return Rows(
+        return ConvertedRows(
             columns,
             has_label,
             has_prediction,

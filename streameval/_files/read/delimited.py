@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from streameval._files.problems import BadRow, InputError, Problem
-from streameval._files.read.cells import FIRST_COLUMN, Cells, is_empty, text_column, twin_problems
+from streameval._files.read.cells import (
+    FIRST_COLUMN,
+    CellBatch,
+    is_empty,
+    text_column,
+    twin_problems,
+)
 from streameval._files.read.labels import parse_label
 from streameval._files.read.names import Place, Wanted, all_places_of, loosely, stems_of
 from streameval._files.read.nested import picked_column
@@ -119,7 +125,7 @@ def _looks_like_data(record: list[str], at: int, known: set[str], width: int) ->
     return record[at].strip() in known or not isinstance(parse_label(record[at]), str)
 
 
-def read_delimited(text: Text, header: Header) -> Iterator[Cells]:
+def read_delimited(text: Text, header: Header) -> Iterator[CellBatch]:
     """Reads the rows below the header."""
     row = header.row + 1
     for block in text.blocks():
@@ -130,11 +136,11 @@ def read_delimited(text: Text, header: Header) -> Iterator[Cells]:
             column = pc.ascii_ltrim(twins[0], " ") if " " in block else twins[0]
             columns[name] = picked_column(column, place.path)
             problems += twin_problems(name, twins, cells.rows)
-        yield Cells(columns, cells.rows, problems)
+        yield CellBatch(columns, cells.rows, problems)
         row += rows
 
 
-def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[Cells, int]:
+def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[CellBatch, int]:
     """The cells and the number of rows. A quoted cell is read on past the block's end."""
     taken = io.StringIO(block).readlines()
     block_lines = len(taken)
@@ -162,7 +168,7 @@ def block_cells(block: str, row: int, header: Header, text: Text) -> tuple[Cells
     return _cells(records, np.arange(row, row + len(records)), header), len(records)
 
 
-def quick_cells(block: str, row: int, header: Header) -> tuple[Cells, int] | None:
+def quick_cells(block: str, row: int, header: Header) -> tuple[CellBatch, int] | None:
     """As `block_cells`, or None unless each line is one whole row, and no quote is padded."""
     delimiter, data = header.delimiter, block.encode()
     is_padded = delimiter == " " and ("  " in block or "\n " in block or block[0] == " ")
@@ -198,11 +204,11 @@ def quick_cells(block: str, row: int, header: Header) -> tuple[Cells, int] | Non
     for column in columns.values():
         is_blank &= is_empty(column)
         if not is_blank.any():
-            return Cells(columns, np.arange(row, row + len(table))), len(table)
+            return CellBatch(columns, np.arange(row, row + len(table))), len(table)
     return None
 
 
-def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
+def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> CellBatch:
     """Passes over blank rows, and makes a problem of each ragged one."""
     problems, width = [], header.width
     # A blank row has a blank label, so most batches need no closer look.
@@ -218,7 +224,7 @@ def _cells(records: list[list[str]], rows: np.ndarray, header: Header) -> Cells:
                 problems.append(Problem(rows.item(at), _ragged_fault(record, header)))
         records, rows = [records[at] for at in kept], rows[kept]
     columns = {str(at): text_column(list(map(itemgetter(at), records))) for at in header.used}
-    return Cells(columns, rows, problems)
+    return CellBatch(columns, rows, problems)
 
 
 def _ragged_fault(record: list[str], header: Header) -> BadRow:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streameval._files.problems import BadRow, InputError, Problem
-from streameval._files.read.cells import Cells, batch_rows, text_column
+from streameval._files.read.cells import CellBatch, batch_rows, text_column
 from streameval._files.read.names import Place, Wanted, all_places_of, unlike_twins
 from streameval._files.read.nested import DECODER, cell_of, picked
 from streameval._files.read.text import LONGEST_LINE, Text
@@ -56,12 +56,12 @@ class JsonRecords:
         self._seen.update(places)
         return places
 
-    def without_unseen(self, cells: Cells) -> Cells:
+    def without_unseen(self, cells: CellBatch) -> CellBatch:
         """Drops the optional columns that no record has had so far, not even as a null."""
         absent = set(self._wanted.optional) - self._seen
         return cells._replace(columns={n: c for n, c in cells.columns.items() if n not in absent})
 
-    def cells(self, numbered: Iterable[tuple[int, Any]]) -> Cells:
+    def cells(self, numbered: Iterable[tuple[int, Any]]) -> CellBatch:
         """The reference reader. It takes each row's number with its parsed object or its fault."""
         found, rows, problems = [], [], []
         for row, record in numbered:
@@ -83,16 +83,16 @@ class JsonRecords:
             name: text_column([cell_of(values.get(name)) for values in found])
             for name in self._wanted.names
         }
-        return Cells(columns, np.array(rows, np.int64), problems)
+        return CellBatch(columns, np.array(rows, np.int64), problems)
 
-    def line_cells(self, lines: Sequence[bytes | BadRow], first_row: int) -> Cells:
+    def line_cells(self, lines: Sequence[bytes | BadRow], first_row: int) -> CellBatch:
         """The cells of a batch of lines. It is read line by line only if one is unusual."""
         if (cells := self.quick_cells(lines, first_row)) is not None:
             return cells
         records = (line if isinstance(line, BadRow) else record_of(line) for line in lines)
         return self.cells(pair for pair in enumerate(records, first_row) if pair[1] is not None)
 
-    def quick_cells(self, lines: Sequence[Any], first_row: int) -> Cells | None:
+    def quick_cells(self, lines: Sequence[Any], first_row: int) -> CellBatch | None:
         """As `line_cells`, or None unless each line is a flat object with all that is wanted."""
         try:
             records = self._flat_records(lines)
@@ -118,7 +118,7 @@ class JsonRecords:
                 return None
         columns = dict.fromkeys(self._wanted.names, pa.nulls(len(lines), pa.large_string()))
         columns |= {name: found[place.at] for name, place in places.items()}
-        return Cells(columns, np.arange(first_row, first_row + len(lines)))
+        return CellBatch(columns, np.arange(first_row, first_row + len(lines)))
 
     def _flat_records(self, lines: Sequence[bytes]) -> list[Any]:
         """A record with fixed fields is quicker than a dictionary, and the keys seldom change."""
@@ -168,7 +168,7 @@ def _count_key_ends(data: bytes) -> int | None:
     return int(np.count_nonzero(is_colon & (before == ord('"'))))
 
 
-def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:
+def read_json_lines(text: Text, wanted: Wanted) -> Iterator[CellBatch]:
     reader, row = JsonRecords(wanted), 1
     for block in text.blocks():
         lines = block.encode().splitlines()
@@ -176,7 +176,7 @@ def read_json_lines(text: Text, wanted: Wanted) -> Iterator[Cells]:
         row += len(lines)
 
 
-def read_json_array(text: Text, wanted: Wanted) -> Iterator[Cells]:
+def read_json_array(text: Text, wanted: Wanted) -> Iterator[CellBatch]:
     """Each record is a row, and is numbered by its place in the array."""
     reader, numbered = JsonRecords(wanted), enumerate(_ArrayItems(text), 1)
     while batch := list(islice(numbered, batch_rows(16 * len(wanted.names)))):

@@ -98,7 +98,7 @@ class LabelRule:
         """Learns what the accumulator's settings and any saved rows have shown."""
 
 
-class TwoLabels(LabelRule):
+class BinaryRule(LabelRule):
     """A binary task's rule. Unless it is given, the first other label becomes the negative one."""
 
     def __init__(
@@ -153,7 +153,7 @@ class TwoLabels(LabelRule):
         return self._is_declared and not (is_told or is_known)
 
 
-class MultilabelRule(TwoLabels):
+class MultilabelRule(BinaryRule):
     """A multilabel task's rule: two labels for all columns, which become 1 and 0."""
 
     def read(self, cell: object, column: str) -> Label:

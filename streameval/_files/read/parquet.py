@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from streameval._files.problems import BadRow, InputError
-from streameval._files.read.cells import Cells, as_text, batch_rows, twin_problems
+from streameval._files.read.cells import CellBatch, as_text, batch_rows, twin_problems
 from streameval._files.read.names import Wanted, all_places_of
 from streameval._files.read.nested import picked_column
 
@@ -24,7 +24,7 @@ _KEPT_TYPES = (
 _CELLS_PER_LIST = 64
 
 
-def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[Cells], int]:
+def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[CellBatch], int]:
     """The file's batches, and its number of rows."""
     file = parquet.ParquetFile(
         stream, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
@@ -38,7 +38,7 @@ def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[
     types = (schema.types[own.at] for own in places.values())
     cells = sum(_CELLS_PER_LIST if pa.types.is_nested(kind) else 1 for kind in types)
 
-    def batches() -> Iterator[Cells]:
+    def batches() -> Iterator[CellBatch]:
         row = 1
         try:
             for batch in file.iter_batches(batch_rows(cells), columns=names, use_threads=False):
@@ -50,7 +50,7 @@ def read_parquet(stream: BinaryIO, name: str, wanted: Wanted) -> tuple[Iterator[
                     twins = [_plain(picked_column(column, place.path)) for column in named]
                     columns[name] = twins[0]
                     problems += twin_problems(name, twins, rows)
-                yield Cells(columns, rows, problems)
+                yield CellBatch(columns, rows, problems)
                 row += len(batch)
         except OSError as error:  # Arrow raises this for a damaged page too.
             raise pa.ArrowInvalid(str(error).splitlines()[0]) from error

@@ -13,12 +13,12 @@ import numpy as np
 
 from streameval._files.origin import ALL_TIMES, Origin, fingerprint, identity_of
 from streameval._files.problems import BadRow, InputError, Problem, tell
-from streameval._files.read.cells import Cells
+from streameval._files.read.cells import CellBatch
 from streameval._files.read.conversion import (
     Columns,
+    ConvertedRows,
     Converter,
     Halves,
-    Rows,
     kept_rows,
     with_settled_times,
 )
@@ -29,7 +29,7 @@ from streameval._files.read.nested import classes_in
 from streameval._files.read.number_cells import NumberReader
 from streameval._files.read.sources import OpenFile, open_file
 from streameval._files.selection import Selection, counts_by_part
-from streameval._files.task import Task
+from streameval._files.task import TaskOptions
 from streameval._inputs.batch import Coded
 from streameval._inputs.column import listed
 from streameval._reports.layout import format_count
@@ -54,10 +54,10 @@ class FileReader:
 
     def __init__(
         self,
-        task: Task,
+        task: TaskOptions,
         reading: Reading,
         selection: Selection,
-        check: Callable[[Task], None],
+        check: Callable[[TaskOptions], None],
         notes_sources: bool,
         needs_labels: bool,
     ) -> None:
@@ -107,7 +107,7 @@ class FileReader:
             notes.append(f"Skipped {count}.")
         return accumulator, self._origin(converter), notes
 
-    def _labelled(self, batches: Iterator[Rows]) -> Iterator[Columns]:
+    def _labelled(self, batches: Iterator[ConvertedRows]) -> Iterator[Columns]:
         for rows in batches:
             labelled, pending = rows.by_label()
             if rows.has_label.any():
@@ -154,7 +154,7 @@ class FileReader:
         origin = Origin(columns, sources, starts, self._missed, self._missed_in, spellings)
         return origin.within(self._times)
 
-    def _settled(self, task: Task) -> Converter:
+    def _settled(self, task: TaskOptions) -> Converter:
         """The one converter, which the first call makes for its task."""
         if self._converter is None:
             self._check(task)
@@ -173,7 +173,7 @@ class FileReader:
     def _skips(self, fault: BadRow) -> bool:
         return self._reading.skip_invalid and fault.skippable
 
-    def _converter_of(self, cells: Cells, name: str) -> Converter:
+    def _converter_of(self, cells: CellBatch, name: str) -> Converter:
         """Settles the task by the first batch. If it has labels, all must, and else none may."""
         task, has_labels = self._task, {*self._optional_labels} <= cells.columns.keys()
         if self._converter is None:
@@ -197,11 +197,15 @@ class FileReader:
             )
         return converter
 
-    def _rows(self, files: Sequence[DataFile], halves: Halves) -> Generator[Rows, None, None]:
+    def _rows(
+        self, files: Sequence[DataFile], halves: Halves
+    ) -> Generator[ConvertedRows, None, None]:
         with closing(self._converted(files, halves)) as batches:
             yield from with_settled_times(batches, lambda: self._settled(self._task).times)
 
-    def _converted(self, files: Sequence[DataFile], halves: Halves) -> Generator[Rows, None, None]:
+    def _converted(
+        self, files: Sequence[DataFile], halves: Halves
+    ) -> Generator[ConvertedRows, None, None]:
         for file in files:
             task = self._task if self._converter is None else self._converter.task
             # The first row shows whether there are labels, so they are always looked for.
@@ -234,7 +238,7 @@ class FileReader:
 
     def _good_rows(
         self, source: OpenFile, halves: Halves, show: Callable[[int], None]
-    ) -> Generator[Rows, None, tuple[int, str | None]]:
+    ) -> Generator[ConvertedRows, None, tuple[int, str | None]]:
         """Yields a file's good rows, and then returns their number and any notice for the user."""
         numbers = NumberReader(self._reading.decimal, source.delimiter)
         if self._converter is not None:
@@ -242,7 +246,7 @@ class FileReader:
         first: Problem | None = None
         good = skipped = 0
         for cells in source.batches:
-            rows = Rows({}, _NO_ROWS, _NO_ROWS, cells.problems, len(cells.problems))
+            rows = ConvertedRows({}, _NO_ROWS, _NO_ROWS, cells.problems, len(cells.problems))
             if len(cells.rows):
                 rows = self._converter_of(cells, source.name).convert(cells, numbers, halves)
             for problem in rows.problems:

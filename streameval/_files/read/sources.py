@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from streameval._files.problems import InputError, standard_input
-from streameval._files.read.cells import Cells, text_column, without_totals
+from streameval._files.read.cells import CellBatch, text_column, without_totals
 from streameval._files.read.delimited import read_delimited, read_header
 from streameval._files.read.fingerprints import HashingStream
 from streameval._files.read.folders import ENDINGS, DataFile
@@ -29,7 +29,7 @@ _OPENING_CHARACTERS = 1000  # This much of a text is enough to tell its format.
 
 class OpenFile(NamedTuple):
     name: str
-    batches: Iterator[Cells]
+    batches: Iterator[CellBatch]
     rows: int | None = None  # The progress bar goes by this estimate.
     delimiter: str | None = None
     hashed: HashingStream | None = None
@@ -60,7 +60,7 @@ def open_file(
         raise InputError(f"{name} is cut off or damaged ({reason}). Copy it again.") from None
 
 
-def _with_partitions(source: OpenFile, constants: Mapping[str, str]) -> Iterator[Cells]:
+def _with_partitions(source: OpenFile, constants: Mapping[str, str]) -> Iterator[CellBatch]:
     """The batches, with the folders' values in the columns that the file itself lacks."""
     filled: set[str] = set()
     for cells in source.batches:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streameval._core.constants import NO_TIME
 from streameval._files.problems import EMPTY, BadRow, InputError
 from streameval._files.read.cells import as_text, text_column
-from streameval._files.read.time_formats import NO_TIME as NO_TIME
 from streameval._files.read.time_formats import Readings, read_in_format, read_usual_forms
 from streameval._inputs.column import shown
 from streameval._inputs.times import EARLIEST, LATEST, SECOND, Times

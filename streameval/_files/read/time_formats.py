@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streameval._core.constants import NO_TIME
 from streameval._files.read.cells import connect, text_column
-from streameval._inputs.times import EARLIEST, LATEST, SECOND, Times
+from streameval._inputs.times import LATEST, SECOND, Times
 
-NO_TIME = EARLIEST - 1
 _YEAR_1000, _YEAR_1900 = -30_610_224_000 * SECOND, -2_208_988_800 * SECOND
 
 # Each part is read alone, since a list of every combination would have hundreds of formats.
