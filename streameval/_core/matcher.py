@@ -108,7 +108,10 @@ class Waiting:
     def __init__(self, entries: Iterable[Entry], limit: float) -> None:
         self.count, self.limit = 0, limit
         # An id with entries in several slices has a tuple of them here.
-        self.by_id: dict[Any, Any] = {}
+        self.by_id: dict[Any, Any] = {None: None}
+        # A dictionary that has only had text keys stores no hashes, and so each probe of a large
+        # one would wait for a key to come from memory. One other key changes that for good.
+        del self.by_id[None]
         self._requeue()
         for entry in entries:
             self.add(entry)

@@ -9,7 +9,7 @@ from streameval._files.problems import standard_input
 LONGEST_LINE = 1 << 20
 _CHUNK = 1 << 18
 # A busy stream is taken in batches of about this many bytes, which spreads their fixed cost.
-_BATCH = 1 << 21
+_BATCH = 1 << 20
 _HANDOVER_SECONDS = 0.2
 
 
