@@ -93,10 +93,7 @@ class Accumulator(Generic[Report]):
 
     def _change(self, prepare: Callable[..., Sequence[Step]], *arguments: Any) -> None:
         """Makes any change but a plain append. `prepare` does all that can fail, to no effect."""
-        commit = Accumulator._commit
-        (_uncompiled(commit) if "torch._dynamo" in sys.modules else commit)(
-            self, prepare, arguments
-        )
+        call_untraced(Accumulator._commit, self, prepare, arguments)
 
     def _commit(self, prepare: Callable[..., Sequence[Step]], arguments: Sequence[Any]) -> None:
         with self._lock:
@@ -469,6 +466,13 @@ class Accumulator(Generic[Report]):
 
     def __repr__(self) -> str:
         return type(self).__name__ + repr(self._codec).removeprefix(self._codec.name)
+
+
+def call_untraced(function: Callable[..., None], *arguments: Any, _: object = _AN_ARRAY) -> None:
+    """Calls the function, outside the graph if `torch.compile` is tracing the caller."""
+    if _is_compiling() if _is_compiling else "torch._dynamo" in sys.modules:
+        function = _uncompiled(function)
+    function(*arguments)
 
 
 def _uncompiled(function: Callable[..., None]) -> Callable[..., None]:

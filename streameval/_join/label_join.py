@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self, cast
 
-from streameval._accumulators.base import Accumulator
+from streameval._accumulators.base import Accumulator, call_untraced
 from streameval._accumulators.buffer import Snapshot, Step
 from streameval._accumulators.loading import accumulator_of, rebuild
 from streameval._core.constants import NO_TIME
@@ -265,15 +265,17 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.stats.pending
             1
         """
+        call_untraced(LabelJoin._predict, self, id, score, time, sample_weight, columns)
+
+    def _predict(self, id: Any, score: Any, time: Any, weight: Any, columns: Any) -> None:
         # A stream that has run ahead of the clock is set back. Without `max_future`, that is only
         # right if it takes its times from the clock.
         leeway = self._max_future
         if leeway is None and time is None:
             leeway = self._backlog.rules.max_wait
         singles, allowed = self._singles, latest_allowed(leeway)
-        if singles is None or not singles.predict(id, score, time, sample_weight, columns, allowed):
-            arguments = id, score, time, sample_weight, columns
-            self._add_events(leeway, EventReader.predictions, *arguments)
+        if singles is None or not singles.predict(id, score, time, weight, columns, allowed):
+            self._add_events(leeway, EventReader.predictions, id, score, time, weight, columns)
 
     def label(self, id: Any, y: Any, *, time: Any = None) -> None:
         """Adds one label or a batch.
@@ -298,11 +300,11 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             >>> join.compute().tp
             1
         """
-        singles, allowed = (
-            self._singles,
-            LATEST if time is None else latest_allowed(self._max_future),
-        )
-        if singles is None or not singles.label(id, y, time, allowed):
+        call_untraced(LabelJoin._label, self, id, y, time)
+
+    def _label(self, id: Any, y: Any, time: Any) -> None:
+        allowed = LATEST if time is None else latest_allowed(self._max_future)
+        if (singles := self._singles) is None or not singles.label(id, y, time, allowed):
             self._add_events(None, EventReader.labels, id, y, time)
 
     def advance(self, now: Any) -> None:
@@ -326,7 +328,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
             1
         """
         tick = Tick(read_time("now", now, self._fed._codec.zone))
-        self._add_events(None, lambda _: [tick])
+        call_untraced(LabelJoin._add_events, self, None, lambda _: [tick])
 
     def compute(self, now: Any = None) -> Report:
         """The report of the accumulator that it feeds.

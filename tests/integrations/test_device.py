@@ -179,6 +179,7 @@ def test_update_works_inside_torch_compile(torch, integration, template, on_devi
         window.update(number % 2, 0.5, key="a")
         window.update([0, 1], [0.2, 0.5], key="a")
         join.predict(number, 0.5)
+        join.label(number - 100, 1)
         return score.sum()
 
     rng = np.random.default_rng(0)
