@@ -279,7 +279,7 @@ class JointCounts(NamedTuple):
         return Batch(truth, model, baseline=baseline)
 
 
-class JointCountSorter(Sorter[JointCounts]):
+class OutcomeSorter(Sorter[JointCounts]):
     """Sums chunks of true and predicted classes into one `JointCounts`."""
 
     def sort(self, values: Sequence[JointCounts], chunks: Sequence[Any]) -> JointCounts:

@@ -31,7 +31,7 @@ from streameval._saving.joint import (
     encode_joint_scores,
     require_matrix_of,
 )
-from streameval._state.joint import JointCounts, JointCountSorter, JointScores, JointSorter
+from streameval._state.joint import JointCounts, JointScores, JointSorter, OutcomeSorter
 from streameval._state.lazy import Discarded, Lazy
 from streameval._wrappers.wrapper import PAIR, Wrapper
 
@@ -67,7 +67,7 @@ class TwoModels(Wrapper[PairedState]):
         self._empty = PairedState(
             task.empty(),
             task.empty(),
-            Lazy.of(JointCountSorter(), outcomes),
+            Lazy.of(OutcomeSorter(), outcomes),
             scores if self._pairs_scores else Discarded(),
         )
 

@@ -77,7 +77,8 @@ class EpochMetrics(Callback):
 
     # These defaults are on the class, since a pickle from an earlier release lacks the attributes.
     _prefix, _later_twins, _prog_bar, _every_n_steps = "", 0, False, 0
-    _reports: Mapping[str, Any] = {}
+    # Each stage's last epoch is kept as an accumulator, since later releases can load its pickle.
+    _epochs: Mapping[str, Accumulator[Any]] = {}
     _first_batch: int | None = None  # The training loaders were started at this `batch_idx`.
 
     def __init__(
@@ -136,12 +137,12 @@ class EpochMetrics(Callback):
         Raises:
             ValueError: No epoch of that stage has ended.
         """
-        if stage not in self._reports:
+        if stage not in self._epochs:
             raise ValueError(
-                f"stage is {shown(stage)}, but only epochs of {shown(list(self._reports))} have "
+                f"stage is {shown(stage)}, but only epochs of {shown(list(self._epochs))} have "
                 "ended. Call this in the module's on_validation_epoch_end, or a later hook."
             )
-        return self._reports[stage]
+        return self._epochs[stage].compute()
 
     @property
     def state_key(self) -> str:
@@ -246,9 +247,9 @@ class EpochMetrics(Callback):
     def _log(self, module: LightningModule, stage: str, loaders: int) -> None:
         values: dict[str, float] = {}
         for loader in range(loaders):
-            report = sync(self._metrics_of(stage, loader)).compute()
+            epoch = sync(self._metrics_of(stage, loader))
             place = stage if loaders == 1 else f"{stage}/{loader}"
-            self._reports = {**self._reports, place: report}
+            self._epochs, report = {**self._epochs, place: epoch}, epoch.compute()
             if report.n and not module.trainer.sanity_checking:
                 values |= under(self._prefix + place, values_to_log(report, self._keys))
         _require_unused(module.trainer, values)
