@@ -97,7 +97,7 @@ cdef class Matcher:
     cdef _add_whole_row(self, JoinedRow row)
 
     @cython.locals(earlier=Entry)
-    cdef bint _needs_label(self, Prediction prediction)
+    cdef bint _must_wait(self, Prediction prediction)
 
     @cython.locals(row=JoinedRow)
     cdef _match(self, Prediction prediction, Time label_time, y)

@@ -245,6 +245,8 @@ class Matcher:
         # A held row has its label, and waits for its deadline in case that label is corrected.
         self._predictions, self._labels, self._held, self._matches = self.sides
         self.removed: list[Entry] = []
+        self._rows: list[JoinedRow] = []
+        self._new_predictions: list[Prediction] = []
 
     def counts(self) -> tuple[int, ...]:
         return self._matched, self._expired, self._evicted, self._duplicates, self._abandoned
@@ -268,8 +270,6 @@ class Matcher:
     def add(self, events: Iterable[Entry], mark: Mark) -> tuple[list[JoinedRow], list[Prediction]]:
         """Goes on from that mark. It gives the rows that now count, and the new predictions."""
         self.removed = mark.removed
-        self._rows: list[JoinedRow] = []
-        self._new_predictions: list[Prediction] = []
         for event in events:
             if event.time == NO_TIME:
                 event.time = self.now
@@ -279,9 +279,11 @@ class Matcher:
                 self._add_label(event)
             elif isinstance(event, JoinedRow):
                 self._add_whole_row(event)
-            elif isinstance(event, Prediction) and self._needs_label(event):
+            elif isinstance(event, Prediction) and self._must_wait(event):
                 self._wait(self._predictions, event)
-        return self._rows, self._new_predictions
+        found = self._rows, self._new_predictions
+        self._rows, self._new_predictions = [], []
+        return found
 
     def _advance(self, now: int) -> None:
         if self.now == NO_TIME:  # Labels that came before the stream had a time start to wait now.
@@ -326,15 +328,15 @@ class Matcher:
     def _add_whole_row(self, row: JoinedRow) -> None:
         """A row does what its two halves would do, except that it need not wait in between."""
         prediction = Prediction(row.time, row.id, row.output, row.weight, row.key)
-        if self._needs_label(prediction):
+        if self._must_wait(prediction):
             if not self._predictions.of(row.id):
                 self._match(prediction, row.time, row.y)
                 return
             self._wait(self._predictions, prediction)  # Its label serves the other slices too.
         self._add_label(LabelEvent(row.time, row.id, row.y))
 
-    def _needs_label(self, prediction: Prediction) -> bool:
-        """Counts a prediction in. It needs no label if it is a repeat, or its label has come."""
+    def _must_wait(self, prediction: Prediction) -> bool:
+        """Drops a repeat, or matches a prediction whose label has come. Any other must wait."""
         id, key = prediction.id, prediction.key
         matches, held = self._matches.of(id), self._held.of(id)
         for earlier in matches + held + self._predictions.of(id):

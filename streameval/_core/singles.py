@@ -20,7 +20,7 @@ from streameval._core.matcher import LabelEvent, Mark, Prediction
 _exhaust = deque(maxlen=0).extend  # type: ignore[var-annotated]
 
 
-class Outlet:
+class BufferWriter:
     """Lets a join's checked predictions or rows wait in an accumulator's buffer, as events."""
 
     def __init__(self, accumulator: Any, key_of: Any, has_scores: bool, checks_keys: bool) -> None:
@@ -30,12 +30,16 @@ class Outlet:
         codec = self.buffer.aggregator
         self._rows, self._least_key = self.buffer.rows, self.buffer.known.least_key
         self._has_keys, self._stamped = "key" in codec.keywords, getattr(codec, "_stamped", None)
+        self._lacks_negative = key_of is not None and self.buffer.known.negative is None
 
     def is_stale(self) -> bool:
+        """Whether the buffer is gone, or has learnt the negative label from rows of its own."""
+        if self._lacks_negative and self._rows.has_negatives():
+            return True
         return self.accumulator._buffer is not self.buffer
 
     def adding(self, entries: list[Any]) -> Any:
-        """The step that adds them, or None if one does not count or shows something new."""
+        """The step that adds them, or None if one is ignored, or has a new label or least key."""
         if self._rows.is_full or len(self._rows) + len(entries) > self._rows.room:
             return None
         events, least = [], self._least_key
@@ -62,19 +66,19 @@ class SingleEvents:
         self,
         backlog: Any,
         feeds: Any,
-        outlets: list[Outlet],
+        writers: list[BufferWriter],
         key_of: Callable[[Any], Any],
         has_scores: bool,
         readers: Sequence[Any],
     ) -> None:
-        """The first outlet takes rows, and the others predictions.
+        """The first writer takes rows, and the others predictions.
 
         Each reader checks one value, and gives None unless that is plain. They are those of a
         label, an id, a key and a time.
         """
         self._backlog, self._known, self._feeds = backlog, backlog.known, feeds
         self._fed, self._unlabelled, _ = feeds
-        self._outlets, self._key_of, self._has_scores = outlets, key_of, has_scores
+        self._writers, self._key_of, self._has_scores = writers, key_of, has_scores
         self._read_label, self._read_id, self._read_key, self._read_time = readers
         self._keywords, self._zone = int("key" in feeds.fed._codec.keywords), feeds.fed._codec.zone
 
@@ -110,8 +114,8 @@ class SingleEvents:
 
     def _is_stale(self, version: object) -> bool:
         is_stale = self._backlog.version is not version or self._backlog.known is not self._known
-        for outlet in self._outlets:
-            is_stale = is_stale or outlet.is_stale()
+        for writer in self._writers:
+            is_stale = is_stale or writer.is_stale()
         return is_stale
 
     def _add(self, event: Any, allowed: int, version: Any) -> bool:
@@ -143,9 +147,9 @@ class SingleEvents:
     def _feeding(self, rows: Iterable[Any], predictions: list[Any]) -> Any:
         steps = []
         if type(rows) is list:
-            for at, outlet in enumerate(self._outlets):
+            for at, writer in enumerate(self._writers):
                 if entries := predictions if at else rows:
-                    steps.append(outlet.adding(entries))
+                    steps.append(writer.adding(entries))
             if None not in steps:
                 return steps
         return self._feeds.adding(rows, predictions)

@@ -11,7 +11,7 @@ from streameval._accumulators.aggregator import Aggregator, Keywords
 from streameval._accumulators.base import Accumulator
 from streameval._accumulators.buffer import Step
 from streameval._core.matcher import JoinedRow, Prediction
-from streameval._core.singles import Outlet, SingleEvents
+from streameval._core.singles import BufferWriter, SingleEvents
 from streameval._inputs.batch import join_batches
 from streameval._inputs.keys import as_argument, plain_key, plain_name
 from streameval._inputs.labels import to_label
@@ -82,13 +82,13 @@ class Feeds(NamedTuple):
         if self.fed._codec.baseline_task or (key_of := task.key_reader(backlog.known)) is None:
             return None
         has_scores = not task.shapes.output_is_label
-        outlets = [Outlet(self.fed, task.key_reader(self.fed._known()), has_scores, True)]
+        writers = [BufferWriter(self.fed, task.key_reader(self.fed._known()), has_scores, True)]
         if self.arrivals is not None:  # These counts keep no least key, and so take any.
-            outlets.append(Outlet(self.arrivals, None, has_scores, False))
+            writers.append(BufferWriter(self.arrivals, None, has_scores, False))
         if self.unlabelled is not None:
-            outlets.append(Outlet(self.unlabelled, None, has_scores, True))
+            writers.append(BufferWriter(self.unlabelled, None, has_scores, True))
         readers = to_label, plain_name, plain_key, event_time
-        return SingleEvents(backlog, self, outlets, key_of, has_scores, readers)
+        return SingleEvents(backlog, self, writers, key_of, has_scores, readers)
 
     def _adding_rows(self, rows: Iterator[JoinedRow], has_pairs: bool) -> list[Step]:
         """The aggregator's `check` turns labels into classes, and drops the rows to be ignored."""

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, Self, cast
 
 from streameval._accumulators.base import Accumulator, call_untraced
@@ -204,6 +205,7 @@ class LabelJoin(Accumulator[Report], runs=Joining):
     def _restoring(self, snapshot: Snapshot) -> Sequence[Step]:
         _, state, known = snapshot
         steps = self._backlog.restoring(state.matching, known)
+        steps.append(partial(setattr, self, "_singles", None))  # It would keep the old rows alive.
         for own, part in zip(self._parts, state.parts, strict=True):
             steps += own._restoring(part) if own else ()
         return steps
@@ -217,7 +219,8 @@ class LabelJoin(Accumulator[Report], runs=Joining):
         """
         self._change(self._adding_events, leeway, read, arguments)
         # The call may have shown a new label or filled a buffer, and so the shortcut starts afresh.
-        self._singles = self._feeds.single_events(self._backlog)
+        with self._lock:
+            self._singles = self._feeds.single_events(self._backlog)
 
     def _adding_events(
         self, leeway: int | None, read: Callable[..., Iterable[Entry]], arguments: Sequence[Any]

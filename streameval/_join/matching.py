@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from streameval._core.constants import NO_TIME
+from streameval._core.constants import NEVER, NO_TIME
 from streameval._core.matcher import (
     JoinedRow,
     LabelEvent,
@@ -92,7 +92,7 @@ class Matching(NamedTuple):
 
     def resumed(self, rules: Rules, last_place: int = 0) -> Mark:
         """The mark of a new matcher that goes on from here, and gives only later places."""
-        limits = [rules.max_pending - others for others in self.elsewhere or (0, 0)]
+        limits = [min(rules.max_pending, NEVER) - others for others in self.elsewhere or (0, 0)]
         last_place = max([last_place, *(side[-1].place for side in self.sides if side)])
         limits += [math.inf] * 2
         return Mark(Matcher(rules, self.now, self.counts, self.sides, limits, last_place))

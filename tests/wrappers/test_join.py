@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+import weakref
 from random import Random
 
 import numpy as np
@@ -286,3 +287,19 @@ def test_entries_expire_by_their_times_in_a_long_disorderly_stream():
         left = times[: start + 100][~is_labelled[: start + 100]]
         assert join.stats.expired == (left < now - 400).sum()
         assert join._stats_at(int(now + 150) * 10**6).pending == (left >= now - 250).sum()
+
+
+def test_single_events_heed_a_negative_label_that_others_fed():
+    join = se.LabelJoin(se.BinaryMetrics(), 60)
+    join.label("a", -1)
+    join.accumulator.update(0, 0.3)
+    with pytest.raises(ValueError, match="third label"):
+        join.label("b", -1)
+
+
+def test_a_reset_frees_the_rows():
+    join = se.LabelJoin(se.BinaryMetrics(), 60, max_pending=10**400)
+    join.predict("a", 0.5)
+    buffer = weakref.ref(join.accumulator._buffer)
+    join.reset()
+    assert buffer() is None
