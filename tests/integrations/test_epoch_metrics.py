@@ -279,6 +279,7 @@ def test_the_progress_bar_the_steps_and_a_figure_reach_tensorboard(kit, need, tm
     assert trainer.progress_bar_metrics["val/roc_auc"] == pytest.approx(auc)
     assert trainer.progress_bar_metrics["train/n_step"] == 15
     assert metrics.report("train").roc_auc == metrics.report().roc_auc == pytest.approx(auc)
+    del metrics.log, metrics.log_dict  # Lightning lends it these methods of the module.
     # Only accumulators are sure to load in a later release, and so no report may be in a pickle.
     assert b"streameval._reports" not in (pickled := pickle.dumps(metrics))
     assert pickle.loads(pickled).report().roc_auc == pytest.approx(auc)
