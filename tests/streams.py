@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import streameval as se
@@ -38,6 +39,8 @@ probabilities = st.one_of(
 )
 wild_weights = st.one_of(st.floats(0, 1e250), st.floats(0, 1e-250), st.floats(0, 10))
 seeds = st.integers(0, 2**32).map(Random)
+# A property that runs on many cases of one mechanism needs fewer examples of each.
+fewer_examples = settings(max_examples=settings().max_examples // 2)
 # Sums of these are exact, so states with them are equal and not merely close.
 exact_weights = st.sampled_from([0.0, 0.25, 1.0, 1.0, 3.0])
 

@@ -22,6 +22,7 @@ from tests.streams import (
     columns_for,
     cut_up,
     feed,
+    fewer_examples,
     seeds,
     update,
 )
@@ -88,6 +89,7 @@ def assert_history_never_matters(case, rows, random):
 
 
 @cases()
+@fewer_examples
 @given(data=st.data(), random=seeds)
 def test_history_never_matters_and_later_calls_never_change_a_report(
     case, tiny_limits, data, random

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import streameval as se
 from tests.cases import CASES
-from tests.streams import close, columns_for, cut_up, feed, seeds, updated
+from tests.streams import close, columns_for, cut_up, feed, fewer_examples, seeds, updated
 
 
 def replayed(events, max_wait, max_pending, key_at):
@@ -241,7 +241,7 @@ def test_memory_is_bounded_by_the_limits():
 @pytest.mark.parametrize(
     "options", [{}, {"default_label": 0}, {"keep": "last", "max_pending": 4}], ids=str
 )
-@settings(max_examples=settings().max_examples // 2)
+@fewer_examples
 @given(random=seeds)
 def test_a_single_event_does_what_a_batch_of_one_does(options, random):
     def build():

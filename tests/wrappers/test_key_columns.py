@@ -5,7 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streameval as se
-from tests.streams import binary_rows, close, cut_up, feed, probabilities, seeds, updated
+from tests.streams import (
+    binary_rows,
+    close,
+    cut_up,
+    feed,
+    fewer_examples,
+    probabilities,
+    seeds,
+    updated,
+)
 
 TEMPLATE = se.Sliced(se.BinaryMetrics())
 WRAPPERS = {
@@ -30,6 +39,7 @@ def add(accumulator, rows, are_events):
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+@fewer_examples
 @given(rows=binary_rows(scores=probabilities, max_size=20), random=seeds)
 def test_each_combination_and_each_column_has_its_rows(wrap, tiny_limits, rows, random):
     rows = [

@@ -23,7 +23,7 @@ from tests.streams import columns_for, cut_up, seeds
 
 STORE_FIXTURE = Path(__file__).parents[1] / "fixtures" / "store_1" / "join.db"
 # Each example of these tests is a whole stream, which is checked after every step.
-fewer_examples = settings(max_examples=settings().max_examples // 3)
+few_streams = settings(max_examples=settings().max_examples // 3)
 
 
 def stream(random, count):
@@ -152,7 +152,7 @@ def test_by_default_no_prediction_is_given_up_and_a_state_with_a_cap_still_loads
 
 
 @pytest.mark.parametrize("options", [{}, {"default_label": 0}, {"keep": "last"}], ids=str)
-@fewer_examples
+@few_streams
 @given(random=seeds)
 def test_a_store_does_what_memory_does(options, random):
     random = Random(f"{options} {random.random()}")
@@ -429,7 +429,7 @@ def test_what_a_join_saves_after_any_step_loads_and_is_equal(seed, names):
 
 @pytest.mark.parametrize(("default", "keep"), [(None, "first"), (0, "first"), (None, "last")])
 @pytest.mark.parametrize("has_store", [False, True])
-@fewer_examples
+@few_streams
 @given(random=seeds)
 def test_a_label_serves_each_slice_as_its_own_join_would(default, keep, has_store, random):
     models, events = [{"model": name, "version": 2} for name in "abc"], []

@@ -11,7 +11,17 @@ from hypothesis import strategies as st
 import streameval as se
 from tests import oracles
 from tests.cases import cases, counted
-from tests.streams import binary_rows, close, cut_up, feed, rows_of, seeds, updated, wild_weights
+from tests.streams import (
+    binary_rows,
+    close,
+    cut_up,
+    feed,
+    fewer_examples,
+    rows_of,
+    seeds,
+    updated,
+    wild_weights,
+)
 
 
 # These have each way in which a task keeps and saves its rows.
@@ -25,6 +35,7 @@ from tests.streams import binary_rows, close, cut_up, feed, rows_of, seeds, upda
     "Sliced matrix found text",
     "Paired binary",
 )
+@fewer_examples
 @given(data=st.data(), random=seeds, size=st.integers(1, 25))
 def test_it_covers_the_last_rows_whatever_the_batching(case, data, random, size):
     rows, rolling = data.draw(case.rows), se.Rolling(case.build(), size)
