@@ -47,8 +47,6 @@ def event_time(value: Any, max_future: int | None, zone: tzinfo | None) -> int |
     """One event's time, by default the clock's. None means that it needs the full check."""
     if value is None:
         return clock()
-    if type(value) is CheckedTimes:
-        return value.micros if type(value.micros) is int else None
     if type(value) is np.datetime64:
         value, zone = _as_datetime(value), zone or UTC
     micros = plain_time(float(value) if type(value) is np.float64 else value, zone)
